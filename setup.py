@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Compiler.Options import get_directive_defaults
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
@@ -19,6 +20,10 @@ CHECKED = MODE == "checked"
 NOT_COMPILED = {"native", "codes"}
 # Cython's support code, built once and not into every module.
 SUPPORT = "streameval._cython_support"
+# Events are made by the million and form no cycles, so the garbage collector need not know them.
+MORE_DIRECTIVES = {"streameval.event": {"no_gc": True, "freelist": 8}}
+# A .pxd cannot give those to a class, and a module can have them only if they have defaults.
+get_directive_defaults().update(no_gc=False, freelist=0)
 
 
 class BuildAllOrNothing(build_ext):
@@ -53,20 +58,25 @@ def extensions():
     for module in modules:
         module.extra_compile_args = flags
     Path(folder).mkdir(parents=True, exist_ok=True)
-    return cythonize(
-        modules,
-        build_dir=folder,
-        shared_utility_qualified_name=SUPPORT,
-        compiler_directives={
-            "language_level": 3,
-            "annotation_typing": False,  # the annotations are for mypy, the .pxd files for C
-            "auto_pickle": False,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
-            "nonecheck": CHECKED,
-            "wraparound": False,
-        },
-    )
+    directives = {
+        "language_level": 3,
+        "annotation_typing": False,  # the annotations are for mypy, the .pxd files for C
+        "auto_pickle": False,
+        "boundscheck": CHECKED,
+        "initializedcheck": CHECKED,
+        "nonecheck": CHECKED,
+        "wraparound": False,
+    }
+    return [
+        compiled
+        for module in modules
+        for compiled in cythonize(
+            module,
+            build_dir=folder,
+            shared_utility_qualified_name=SUPPORT,
+            compiler_directives=directives | MORE_DIRECTIVES.get(module.name, {}),
+        )
+    ]
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": BuildAllOrNothing})

@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from streameval.accumulators.guard import is_compiled
-from streameval.accumulators.recall_drop import RecallDrop
+from streameval.alarms.callbacks import AlarmChange
+from streameval.alarms.kinds import RecallDrop
 from streameval.errors import InvalidEvent, StoreError
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
 from streameval.monitor import Monitor, Slice
-from streameval.notices import AlarmChange
 from streameval.prometheus.collector import serve
+from streameval.runtime.lock import is_compiled
 
 __all__ = [
     "COMPILED",

@@ -1,6 +1,12 @@
-"""The exceptions that streameval raises, and the faults that it counts."""
+"""The exceptions that streameval raises, and the faults that it counts and logs."""
 
+import logging
+import time
 from enum import StrEnum
+
+logger = logging.getLogger("streameval")
+
+QUIET_SECONDS = 60
 
 
 class InvalidEvent(ValueError):
@@ -22,3 +28,17 @@ class Reason(StrEnum):
     BUFFER_OVERFLOW = "buffer_overflow"  # an event was dropped while waiting for the store
     STORE_FAILURE = "store_failure"  # the store went from usable to unusable
     STATE_LOST = "state_lost"  # the store no longer holds what was written to it
+
+
+class RateLimitedLog:
+    """Logs each topic at most once a minute. The error counters keep the full count."""
+
+    def __init__(self, monitor_name: str) -> None:
+        self._name = monitor_name
+        self._quiet_until: dict[object, float] = {}
+
+    def warn(self, topic: object, message: str, error: BaseException | None = None) -> None:
+        now = time.monotonic()
+        if now >= self._quiet_until.get(topic, now):
+            self._quiet_until[topic] = now + QUIET_SECONDS
+            logger.warning("monitor %r: %s", self._name, message, exc_info=error)

@@ -1,48 +1,187 @@
-"""The public object. It wires the rest together."""
+"""The public objects, `Monitor` and `Slice`. They wire the rest together."""
 
 import functools
 import weakref
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsFloat, TypeVar, overload
 
 from prometheus_client import REGISTRY, CollectorRegistry
 
-from streameval.accumulators import codes, commands
-from streameval.accumulators.clock import Clock
-from streameval.accumulators.events import SliceKey
-from streameval.accumulators.recall_drop import RecallDrop
-from streameval.errors import InvalidEvent, Reason, StoreError
-from streameval.faults import FaultLog
+from streameval import codes
+from streameval.alarms.callbacks import AlarmCallback, AlarmChange
+from streameval.alarms.kinds import AlarmSettings
+from streameval.backends.backend import Backend
+from streameval.backends.memory import MemoryBackend
+from streameval.counts import commands
+from streameval.errors import InvalidEvent, RateLimitedLog, Reason, StoreError
+from streameval.event import SliceKey
 from streameval.inputs import table
 from streameval.inputs.classes import ClassIndex
 from streameval.inputs.encoder import Encoder
 from streameval.inputs.scores import Scorer
 from streameval.inputs.slicing import Slicer
+from streameval.integrations import wrappers
+from streameval.integrations.target import Target
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
-from streameval.notices import AlarmChange, Notifier
 from streameval.prometheus import collector
 from streameval.reader import Reader
-from streameval.recorder import Timestamp
-from streameval.recording import Recording
+from streameval.recording.batches import BatchRecorder
+from streameval.recording.single import PredictionId, Recorder, Timestamp
+from streameval.runtime.clock import Clock
 from streameval.settings import (
     DEFAULT_MAX_PENDING,
     MAX_PENDING,
     CostTable,
+    Settings,
     WindowLike,
     checked_name,
     checked_size,
     parse_settings,
 )
-from streameval.stores.backend import Backend
-from streameval.stores.memory import MemoryBackend
+
+if TYPE_CHECKING:
+    from streameval.integrations.river import MonitorMetric
 
 FLUSH_SECONDS = 10.0
+SNAPSHOT_WAIT = 5.0  # seconds that a read waits for the store, before it gives what it last read
+
+Result = TypeVar("Result", covariant=True)
+Scores = Iterable[SupportsFloat | None]
+Timestamps = Timestamp | Iterable[Timestamp]
+SliceColumns = Mapping[str, object]
 
 
-class Monitor(Recording):
+class Wrapped(Protocol[Result]):
+    """A wrapped callable. Types cannot add a keyword to a signature, so it takes any."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Result: ...
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+class BaseMonitor(Recorder):
+    """What a monitor and its slices have in common."""
+
+    def __init__(
+        self, settings: Settings, encoder: Encoder, reader: Reader, slice_key: SliceKey | None
+    ) -> None:
+        super().__init__(encoder, reader.backend, slice_key)
+        self._batches = BatchRecorder(encoder, reader.backend, slice_key)
+        self._settings = settings
+        self._reader = reader
+
+    @property
+    def name(self) -> str:
+        return self._reader.name
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    def update_many(
+        self,
+        y_true: Iterable[Hashable],
+        y_pred: Iterable[Hashable] | None = None,
+        *,
+        score: Scores | None = None,
+        timestamp: Timestamps | None = None,
+        by: SliceColumns | None = None,
+    ) -> None:
+        """`update` for each row, in order. If any row is refused, none counts.
+
+        `timestamp`, and each value in `by`, is a column or one value for all rows.
+        """
+        self._batches.record(
+            codes.UPDATE, y_true=y_true, y_pred=y_pred, score=score, timestamp=timestamp, by=by
+        )
+
+    def record_predictions(
+        self,
+        prediction_ids: Iterable[PredictionId],
+        y_pred: Iterable[Hashable] | None = None,
+        *,
+        score: Scores | None = None,
+        timestamp: Timestamps | None = None,
+        by: SliceColumns | None = None,
+    ) -> None:
+        """`record_prediction` for each row. If any row is refused, none counts."""
+        self._batches.record(
+            codes.PREDICTION,
+            prediction_ids=prediction_ids,
+            y_pred=y_pred,
+            score=score,
+            timestamp=timestamp,
+            by=by,
+        )
+
+    def record_labels(
+        self,
+        prediction_ids: Iterable[PredictionId],
+        y_true: Iterable[Hashable],
+        *,
+        timestamp: Timestamps | None = None,
+    ) -> None:
+        """`record_label` for each row. They may be sorted in any way: the alarm shuffles them."""
+        self._batches.record(
+            codes.LABEL, prediction_ids=prediction_ids, y_true=y_true, timestamp=timestamp
+        )
+
+    @overload
+    def wrap(
+        self, predictor: Callable[..., Result], *, returns: Literal["class", "score"] = "class"
+    ) -> "Wrapped[Result]": ...
+
+    @overload
+    def wrap(self, predictor: object, *, returns: Literal["class", "score"] = "class") -> Any: ...
+
+    def wrap(self, predictor: Any, *, returns: Literal["class", "score"] = "class") -> Any:
+        """A stand-in for a model or function that records each prediction.
+
+        It takes `prediction_id`, `prediction_ids` and `prediction_by` for itself, and returns just
+        what the predictor returns. A monitoring fault is counted and logged, never raised.
+
+        >>> import streameval as se
+        >>> monitor = se.Monitor("length", registry=None)
+        >>> is_long = monitor.wrap(lambda text: len(text) > 5)
+        >>> is_long("streameval", prediction_id=7)
+        True
+        >>> monitor.record_label(7, True)
+        >>> monitor.snapshot().tp
+        1
+        """
+        count_error, log = self._reader.backend.count_error, self._reader.log
+        target = Target(self.name, self._settings, self, self._batches, count_error, log)
+        return wrappers.wrap(target, predictor, returns)
+
+    def snapshot(self, window: WindowLike = "all") -> Snapshot:
+        """The figures of a window, named as it was given, by its label or by an equal span."""
+        found = self._reader.find_window(window)
+        self._refresh()
+        return self._reader.snapshot(
+            codes.WHOLE if self._slice_key is None else self._slice_key.id, found
+        )
+
+    def as_river_metric(
+        self, figure: str, window: WindowLike = "all", *, record: bool = True
+    ) -> "MonitorMetric":
+        """A metric for river's `evaluate`, which feeds this monitor and reports one figure.
+
+        When adding several together, give all but one `record=False`, or outcomes count twice.
+        """
+        from streameval.integrations.river import MonitorMetric
+
+        update = self.update if record else None
+        return MonitorMetric(figure, self._settings, update, lambda: self.snapshot(window))
+
+    def _refresh(self) -> None:
+        self._reader.refresh()(SNAPSHOT_WAIT)
+        self._encoder.clock.read()
+
+
+class Monitor(BaseMonitor):
     """Watches one classifier. Safe to use from many threads.
 
     Args:
@@ -83,7 +222,7 @@ class Monitor(Recording):
         costs: Costs | CostTable | None = None,
         threshold: float = 0.5,
         by: Iterable[str] = (),
-        alarm: RecallDrop | None = None,
+        alarm: AlarmSettings | None = None,
         on_alarm: Callable[[AlarmChange], object] | None = None,
         store: str | None = None,
         label_timeout: str | timedelta = "7d",
@@ -120,17 +259,19 @@ class Monitor(Recording):
             Slicer(settings.by, settings.max_slices),
             Clock(clock),
         )
-        notifier = Notifier(name, settings, on_alarm)
+        callback = AlarmCallback(on_alarm, name, settings.alarms, settings.classes, settings.by)
         backend: Backend
         if store is None:
-            backend = MemoryBackend(name, settings, encoder.clock, notifier)
+            backend = MemoryBackend(name, settings, encoder.clock, callback)
         else:
-            from streameval.stores.opening import open_for_monitor
+            from streameval.backends.shared import SharedBackend
             from streameval.stores.urls import pinned
 
-            backend = open_for_monitor(store, name, settings, max_buffered, encoder.clock, notifier)
+            backend = SharedBackend.for_monitor(
+                store, name, settings, max_buffered, encoder.clock, callback
+            )
             store = pinned(store)
-        task, log = settings.task(), FaultLog(name)
+        task, log = settings.task(), RateLimitedLog(name)
         reader = Reader(name, task, settings.windows, settings.by, alarm, backend, log)
         super().__init__(settings, encoder, reader, None)
         self._reopening: dict[str, Any] = {
@@ -150,7 +291,7 @@ class Monitor(Recording):
         >>> monitor.slices()[("eu",)].fn
         1
         """
-        return Slice(self, self._slice_key(values))
+        return Slice(self, self._batches.slice_key(values))
 
     def slices(self, window: WindowLike = "all") -> dict[tuple[str, ...], Snapshot]:
         """Every slice's snapshot, by the text of its values, in the order of `by`."""
@@ -161,7 +302,9 @@ class Monitor(Recording):
 
     def remove_slice(self, /, **values: object) -> None:
         """Retire a slice and its series. Its outcomes stay in the monitor's own figures."""
-        self._reader.backend.command(commands.remove_slice(self._slice_key(values).id, self.now()))
+        self._reader.backend.command(
+            commands.remove_slice(self._batches.slice_key(values).id, self.now())
+        )
 
     def reset_alarm(self) -> None:
         """Accept a lasting change: close the alarm and learn the reference again."""
@@ -205,7 +348,7 @@ class Monitor(Recording):
                 largest_window=max([0, *(each.size or 0 for each in self._settings.windows)]),
             )
         except InvalidEvent:
-            self._count_error(Reason.INVALID_EVENT)
+            self._reader.backend.count_error(Reason.INVALID_EVENT)
             raise
         self._reader.backend.command(command)
         self.flush()
@@ -265,12 +408,12 @@ class Monitor(Recording):
         return functools.partial(Monitor, self.name, registry=None, **arguments), ()
 
 
-class Slice(Recording):
+class Slice(BaseMonitor):
     """One part of a monitor's traffic. Curves and estimates are kept only for the whole."""
 
-    def __init__(self, monitor: Monitor, part: SliceKey) -> None:
-        super().__init__(monitor.settings, monitor._encoder, monitor._reader, part)
-        self._values = part.values or ()
+    def __init__(self, monitor: Monitor, slice_key: SliceKey) -> None:
+        super().__init__(monitor.settings, monitor._encoder, monitor._reader, slice_key)
+        self._values = slice_key.values or ()
 
     def __repr__(self) -> str:
         return f"Slice({self.name!r}, {dict(zip(self._settings.by, self._values, strict=True))})"

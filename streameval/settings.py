@@ -9,20 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from streameval.accumulators import codes
-from streameval.accumulators.recall_drop import RecallDrop
-from streameval.accumulators.sliding import FIRST_ROWS, entry_bits
-from streameval.accumulators.window import ALL_TIME, Window
+from streameval import codes
+from streameval.alarms.kinds import AlarmSettings
+from streameval.counts.windows import ALL_TIME, FIRST_ROWS, Window, entry_bits
 from streameval.durations import parse_duration
-from streameval.inputs.columns import is_single
-from streameval.inputs.refusal import shown
+from streameval.inputs.scalars import encodable
 from streameval.inputs.table import OUTCOME_COLUMNS
-from streameval.inputs.values import encodable
+from streameval.join.join import JoinSettings
 from streameval.metrics.bins import EDGES
 from streameval.metrics.costs import Costs, checked_cost
 from streameval.metrics.task import Task
-from streameval.missing import is_missing
-from streameval.prometheus.names import RESERVED_LABELS
+from streameval.pickles import may_gain_fields
+from streameval.values import is_missing, is_single, shown
 
 DEFAULT_MAX_PENDING = 1_000_000
 MAX_NAME_LENGTH = 256
@@ -34,11 +32,18 @@ MAX_SLICES = 100_000
 MAX_PENDING = 10**9
 MAX_WINDOW_BYTES = 8 << 30
 SLICE_NAME = "(?!__)[A-Za-z_][A-Za-z0-9_]{0,99}"
+# The labels of our series, and those that Prometheus and the alert rules attach. A slice may have
+# any other name, so a new series for slices can have no new label.
+RESERVED_LABELS = frozenset(
+    {"window", "class", "outcome", "truth", "predicted", "result", "reason", "model", "store"}
+    | {"le", "quantile", "job", "instance", "alertname", "alertstate", "severity"}
+)
 
 WindowLike = int | str | timedelta
 CostTable = Mapping[tuple[Any, Any], float]
 
 
+@may_gain_fields
 @dataclass(frozen=True, slots=True)
 class Settings:
     """What a monitor was built with. `label_timeout` is in seconds; `windows` leaves out "all"."""
@@ -49,7 +54,7 @@ class Settings:
     costs: Costs | CostTable | None
     threshold: float
     by: tuple[str, ...]
-    alarm: RecallDrop | None
+    alarm: AlarmSettings | None
     label_timeout: float
     max_pending: int
     max_slices: int
@@ -65,6 +70,13 @@ class Settings:
 
     def index_of(self, value: Hashable) -> int:
         return codes.NONE if value is None else self.classes.index(value)
+
+    @property
+    def alarms(self) -> tuple[AlarmSettings, ...]:
+        return () if self.alarm is None else (self.alarm,)
+
+    def join(self) -> JoinSettings:
+        return JoinSettings(self.label_timeout, self.max_pending, self.index_of(self.default_label))
 
     def task(self) -> Task:
         costs: Costs | Mapping[tuple[int, int], float] | None
@@ -98,7 +110,7 @@ def parse_settings(
     costs: Costs | CostTable | None,
     threshold: float,
     by: str | Iterable[str],
-    alarm: RecallDrop | None,
+    alarm: AlarmSettings | None,
     label_timeout: str | timedelta,
     max_pending: int,
     max_slices: int,
@@ -109,7 +121,7 @@ def parse_settings(
     positive = _positive(positive, classes)
     if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
         raise ValueError(f"threshold must be a number from 0 to 1, not {shown(threshold)}")
-    if alarm is not None and not isinstance(alarm, RecallDrop):
+    if alarm is not None and not isinstance(alarm, AlarmSettings):
         raise ValueError(f"alarm must be a RecallDrop(...), not {shown(alarm)}")
     if calibration is not None and positive is None:
         raise ValueError("calibration needs a positive class; name one with positive=")
@@ -128,7 +140,9 @@ def parse_settings(
         calibration=calibration,
     )
     if alarm is not None and alarm.per_slice and not settings.by:
-        raise ValueError("RecallDrop(per_slice=True) needs slices; declare them with by=")
+        raise ValueError(
+            f"{type(alarm).__name__}(per_slice=True) needs slices; declare them with by="
+        )
     _check_memory(settings)
     return settings
 

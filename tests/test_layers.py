@@ -10,22 +10,30 @@ from pathlib import Path
 import pytest
 
 import streameval
-from streameval.accumulators import codes
+from streameval import codes
+from streameval.metrics.bins import EDGES
+from streameval.prometheus.names import METRICS
+from streameval.settings import RESERVED_LABELS
 
 PACKAGE = Path(streameval.__file__).parent
 
 # From the bottom up. A module may import from its own line and from those above it in this list.
 LAYERS = [
-    ["errors", "faults", "missing", "durations", "prometheus.names"],
+    ["errors", "durations", "values", "pickles", "codes"],
+    ["runtime"],
+    ["event", "sink"],
     ["metrics"],
-    ["accumulators"],
+    ["alarms", "join"],
+    ["counts"],
     ["inputs"],
-    ["settings", "notices", "recorder"],
+    ["settings"],
     ["stores"],
-    ["reader"],
+    ["backends"],
+    ["reader", "recording"],
     ["prometheus", "integrations"],
-    ["recording", "monitor"],
-    ["", "spark", "replay", "demo"],
+    ["monitor"],
+    [""],
+    ["spark", "replay", "demo"],
     ["cli", "__main__"],
 ]
 # Who alone may import each library.
@@ -43,22 +51,20 @@ def within(module, name):
 
 
 def layer(module):
-    matches = [
-        (len(name), i) for i, names in enumerate(LAYERS) for name in names if within(module, name)
-    ]
-    assert matches, f"give {module} a place in LAYERS"
-    return max(matches)[1]
+    top = module.partition(".")[0]
+    assert any(top in names for names in LAYERS), f"give {top} a place in LAYERS"
+    return next(i for i, names in enumerate(LAYERS) if top in names)
 
 
 def imports(node):
-    """Every import that runs, including those inside functions."""
+    """Every import, including those inside functions and those for the type checker."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         for alias in node.names:
             whole = f"{node.module}.{alias.name}"
             yield whole if whole.removeprefix("streameval.") in FILES else node.module
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+    else:
         for child in ast.iter_child_nodes(node):
             yield from imports(child)
 
@@ -101,6 +107,15 @@ def test_using_a_monitor_imports_nothing_heavy():
 
 
 def test_c_and_python_agree_on_the_codes():
-    in_c = re.findall(r"(\w+) = (-?\d+)", (PACKAGE / "accumulators/codes.pxd").read_text())
+    in_c = re.findall(r"(\w+) = (-?\d+)", (PACKAGE / "codes.pxd").read_text())
     in_python = {name: value for name, value in vars(codes).items() if type(value) is int}
     assert {name: int(value) for name, value in in_c} == in_python
+
+
+def test_the_codes_have_room_for_every_score_bin():
+    assert 2 * len(EDGES) == codes.SCORE_CELLS
+
+
+def test_no_slice_can_take_the_name_of_a_label_of_its_series():
+    labels = {label for metric in METRICS if metric.per_slice for label in metric.labels}
+    assert labels <= RESERVED_LABELS

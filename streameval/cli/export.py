@@ -7,8 +7,7 @@ import time
 from prometheus_client import CollectorRegistry
 
 from streameval.cli.errors import CommandError
-from streameval.errors import StoreError
-from streameval.faults import logger
+from streameval.errors import StoreError, logger
 from streameval.prometheus.collector import MonitorCollector, serve
 from streameval.prometheus.exporter import StoreReaders
 from streameval.stores.store import Refused

@@ -12,7 +12,7 @@ from streameval.cli.errors import CommandError
 from streameval.durations import parse_duration
 from streameval.metrics.confusion import OUTCOMES
 from streameval.replay.errors import ReplayError
-from streameval.replay.settings import Role, Settings
+from streameval.replay.settings import ReplaySettings, Role
 
 if TYPE_CHECKING:
     from streameval.replay.findings import Findings
@@ -109,8 +109,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _settings(arguments: argparse.Namespace) -> Settings:
-    return Settings(
+def _settings(arguments: argparse.Namespace) -> ReplaySettings:
+    return ReplaySettings(
         predictions=arguments.predictions,
         labels=arguments.labels,
         encoding=arguments.encoding,

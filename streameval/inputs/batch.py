@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from streameval.accumulators import codes
-from streameval.accumulators.events import Events, SliceKey
-from streameval.accumulators.pairs import PAIRS_PER_WORD, pack_pairs
-from streameval.inputs.columns import Column, as_column, as_times, common_length, is_single, stretch
+from streameval import codes
+from streameval.counts.pairs import PAIRS_PER_WORD, pack_pairs
+from streameval.event import Event, SliceKey
+from streameval.inputs.columns import Column, as_column, as_times, common_length, stretch
 from streameval.inputs.encoder import Encoder
-from streameval.inputs.values import event_time
+from streameval.inputs.scalars import event_time
+from streameval.values import is_single
 
 ROWS_AT_A_TIME = 4096  # other threads get their turn in between
 MAX_ROWS_KEPT = 1_000_000  # a larger batch is encoded twice rather than held in memory
@@ -27,7 +28,7 @@ class Batch:
         self,
         encoder: Encoder,
         kind: int,
-        part: SliceKey | None,
+        slice_key: SliceKey | None,
         *,
         prediction_ids: object = None,
         y_true: object = None,
@@ -36,7 +37,7 @@ class Batch:
         timestamp: object = None,
         by: object = None,
     ) -> None:
-        self._encoder, self._kind, self._part = encoder, kind, part
+        self._encoder, self._kind, self._slice_key = encoder, kind, slice_key
         self._now = encoder.clock.read()
         self.time = self._now
         given = {
@@ -67,12 +68,12 @@ class Batch:
 
     def _add_slices(self, by: object) -> None:
         slicer = self._encoder.slicer
-        for name, values in zip(slicer.names, slicer.ordered(by, self._part), strict=False):
+        for name, values in zip(slicer.names, slicer.ordered(by, self._slice_key), strict=False):
             self._singles[f"by[{name!r}]"] = values
             if not is_single(values):
                 self._columns[f"by[{name!r}]"] = as_column(values, f"by[{name!r}]")
 
-    def events(self, group: int = 0, first: int = 0) -> Iterable[Events]:
+    def events(self, group: int = 0, first: int = 0) -> Iterable[list[Event]]:
         """The rows from `first` on, as events."""
         if self.size - first <= MAX_ROWS_KEPT:
             return list(self._encode(group, first))
@@ -80,7 +81,7 @@ class Batch:
             pass
         return self._encode(group, first)
 
-    def _encode(self, group: int, first: int) -> Iterator[Events]:
+    def _encode(self, group: int, first: int) -> Iterator[list[Event]]:
         for start in range(first, self.size, ROWS_AT_A_TIME):
             stop = min(start + ROWS_AT_A_TIME, self.size)
             columns = [
@@ -90,7 +91,7 @@ class Batch:
                 for name, single in self._singles.items()
             ]
             yield self._encoder.encode_rows(
-                self._kind, columns, self._part, group, self._now, start
+                self._kind, columns, self._slice_key, group, self._now, start
             )
 
     def packed(self) -> Iterator[npt.NDArray[np.uint64]] | None:

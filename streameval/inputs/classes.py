@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streameval.accumulators import codes, native
+from streameval import codes
 from streameval.errors import InvalidEvent
-from streameval.inputs.refusal import batch_hint, shown
-from streameval.missing import is_missing
+from streameval.runtime import native
+from streameval.values import batch_hint, is_missing, shown
 
 MAX_TYPES = 32
 

@@ -1,21 +1,16 @@
 """Batches: lists, arrays and Series, read a stretch at a time."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from streameval.errors import InvalidEvent
-from streameval.inputs.refusal import shown
-from streameval.inputs.values import EPOCH, SECOND
+from streameval.inputs.scalars import EPOCH, SECOND
+from streameval.values import is_single, shown
 
 Column = list[Any] | npt.NDArray[Any]
-
-
-def is_single(value: object) -> bool:
-    """Whether this is one value, to be repeated down a batch."""
-    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
 
 
 def as_column(values: Any, name: str) -> Column:

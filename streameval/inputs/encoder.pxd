@@ -1,12 +1,12 @@
 cimport cython
 
-from streameval.accumulators cimport codes
-from streameval.accumulators.clock cimport Clock
-from streameval.accumulators.events cimport Events, Sink, SliceKey
+from streameval cimport codes
+from streameval.runtime.clock cimport Clock
+from streameval.event cimport Event, SliceKey, new_event
 from streameval.inputs.classes cimport ClassIndex
 from streameval.inputs.scores cimport Scorer, score_value
 from streameval.inputs.slicing cimport Slicer
-from streameval.inputs.values cimport event_time, id_text
+from streameval.inputs.scalars cimport event_time, id_text
 
 
 @cython.final
@@ -18,9 +18,9 @@ cdef class Encoder:
     cdef int positive, negative
     cdef bint sliced
 
-    @cython.locals(key=str, truth=int, predicted=int, time=double, packed=cython.longlong, value=double)
-    cpdef int encode(self, Sink sink, int kind, prediction_id, y_true, y_pred, score, timestamp, SliceKey part, int group, double now) except -1
+    @cython.locals(value=double)
+    cpdef bint encode(self, Event event, prediction_id, y_true, y_pred, score, timestamp) except -1
     cdef int decide(self, double score) noexcept
     cdef int _with_score(self, int predicted, double score) except -2
-    @cython.locals(ids=list, truths=list, predictions=list, scores=list, timestamps=list, by=list, events=Events, row=Py_ssize_t)
-    cpdef Events encode_rows(self, int kind, list columns, SliceKey part, int group, double now, Py_ssize_t first)
+    @cython.locals(ids=list, truths=list, predictions=list, scores=list, timestamps=list, by=list, events=list, event=Event, row=Py_ssize_t)
+    cpdef list encode_rows(self, int kind, list columns, SliceKey slice_key, int group, double now, Py_ssize_t first)

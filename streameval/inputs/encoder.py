@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from streameval.accumulators import codes
-from streameval.accumulators.clock import Clock
-from streameval.accumulators.events import Events, Sink, SliceKey
+from streameval import codes
 from streameval.errors import InvalidEvent
+from streameval.event import Event, SliceKey, new_event
 from streameval.inputs.classes import ClassIndex
+from streameval.inputs.scalars import event_time, id_text
 from streameval.inputs.scores import Scorer, score_value
 from streameval.inputs.slicing import Slicer
-from streameval.inputs.values import event_time, id_text
+from streameval.runtime.clock import Clock
 
 
 class Encoder:
@@ -28,38 +28,37 @@ class Encoder:
 
     def encode(
         self,
-        sink: Sink,
-        kind: int,
+        event: Event,
         prediction_id: object,
         y_true: object,
         y_pred: object,
         score: object,
         timestamp: object,
-        part: SliceKey | None,
-        group: int,
-        now: float,
-    ) -> None:
-        """Hand one event to the sink, or raise `InvalidEvent` and hand it nothing."""
-        key = None if kind == codes.UPDATE else id_text(prediction_id)
-        truth = self.classes.find(y_true, "y_true")
-        predicted = self.classes.find(y_pred, "y_pred")
-        time = now if timestamp is None else event_time(timestamp, now)
-        packed = codes.NONE
+    ) -> bool:
+        """Fill in a new event, which has its slice already, or raise `InvalidEvent`.
+
+        False if there is nothing to record, as for a missing label.
+        """
+        if event.kind != codes.UPDATE:
+            event.id = id_text(prediction_id)
+        event.truth = self.classes.find(y_true, "y_true")
+        event.predicted = self.classes.find(y_pred, "y_pred")
+        if timestamp is not None:
+            event.time = event_time(timestamp, event.recorded_at)
         if score is not None:
             value = score_value(score)
             if value == value:
-                predicted = self._with_score(predicted, value)
-                packed = self.scorer.pack(value)
-        if kind == codes.LABEL:
-            if truth != codes.NONE:
-                sink.record(kind, key, truth, predicted, packed, group, None, time, now)
-        elif self.sliced and part is None:
+                event.predicted = self._with_score(event.predicted, value)
+                event.score = self.scorer.pack(value)
+        if event.kind == codes.LABEL:
+            event.slice = None
+            return event.truth != codes.NONE
+        if self.sliced and event.slice is None:
             raise InvalidEvent(
                 f"every prediction needs a value for each of {self.slicer.names}: use "
                 "monitor.slice(...), by= on a batch, or prediction_by= on a wrapped call"
             )
-        else:
-            sink.record(kind, key, truth, predicted, packed, 0, part, time, now)
+        return True
 
     def _with_score(self, predicted: int, score: float) -> int:
         if self.positive == codes.NONE:
@@ -86,11 +85,11 @@ class Encoder:
         self,
         kind: int,
         columns: list[list[Any]],
-        part: SliceKey | None,
+        slice_key: SliceKey | None,
         group: int,
         now: float,
         first: int,
-    ) -> Events:
+    ) -> list[Event]:
         """Encode rows that start at position `first` of a batch.
 
         The columns are ids, truths, predictions, scores, timestamps, and then any slice values.
@@ -99,22 +98,17 @@ class Encoder:
         by = columns[5:]
         if len(set(map(len, columns))) > 1:
             raise InvalidEvent("a column changed its length while it was being read")
-        events = Events(len(ids))
+        events = []
         row = 0
         try:
             for row in range(len(ids)):
-                self.encode(
-                    events,
-                    kind,
-                    ids[row],
-                    truths[row],
-                    predictions[row],
-                    scores[row],
-                    timestamps[row],
-                    self.slicer.key([column[row] for column in by]) if by else part,
-                    group,
-                    now,
-                )
+                event = new_event(kind, now, now)
+                event.group = group
+                event.slice = self.slicer.key([column[row] for column in by]) if by else slice_key
+                if self.encode(
+                    event, ids[row], truths[row], predictions[row], scores[row], timestamps[row]
+                ):
+                    events.append(event)
         except InvalidEvent as error:
             raise InvalidEvent(f"at position {first + row}: {error}") from None
         return events

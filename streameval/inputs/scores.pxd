@@ -1,6 +1,7 @@
 cimport cython
 
-from streameval.accumulators cimport codes, native
+from streameval cimport codes
+from streameval.runtime cimport native
 
 @cython.locals(value=double)
 cpdef double score_value(score) except? -1

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from streameval.accumulators import codes, native
+from streameval import codes
 from streameval.errors import InvalidEvent
-from streameval.inputs.refusal import shown
 from streameval.metrics.bins import EDGES
-from streameval.missing import is_missing
+from streameval.runtime import native
+from streameval.values import is_missing, shown
 
 
 def score_value(score: Any) -> float:

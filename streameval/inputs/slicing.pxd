@@ -1,8 +1,8 @@
 cimport cython
 
-from streameval.accumulators cimport codes
-from streameval.accumulators.events cimport SliceKey
-from streameval.inputs.values cimport slice_text
+from streameval cimport codes
+from streameval.event cimport SliceKey
+from streameval.inputs.scalars cimport slice_text
 
 
 @cython.final

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
-from streameval.accumulators import codes
-from streameval.accumulators.events import SliceKey
-from streameval.accumulators.ledger import OTHER_VALUE
+from streameval import codes
 from streameval.errors import InvalidEvent
-from streameval.inputs.refusal import shown
-from streameval.inputs.values import slice_text
+from streameval.event import OTHER_VALUE, SliceKey
+from streameval.inputs.scalars import slice_text
+from streameval.values import shown
 
 
 def slice_id(values: tuple[str, ...]) -> int:

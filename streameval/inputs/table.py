@@ -5,15 +5,15 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
-from streameval.accumulators import codes, commands
-from streameval.accumulators.commands import MAX_COUNT, Row
-from streameval.accumulators.events import Events
+from streameval import codes
+from streameval.counts import commands
+from streameval.counts.commands import MAX_COUNT
 from streameval.durations import LONGEST
 from streameval.errors import InvalidEvent
+from streameval.event import Event, new_event
 from streameval.inputs.encoder import Encoder
-from streameval.inputs.refusal import shown
-from streameval.inputs.values import event_time, id_text
-from streameval.missing import is_missing
+from streameval.inputs.scalars import event_time, id_text
+from streameval.values import is_missing, shown
 
 MAX_ROWS = 1_000_000
 MAX_ORDERED = 1_000_000  # a count window takes events one by one, while recording calls wait
@@ -32,7 +32,7 @@ def command(
     invalid: object,
     largest_window: int,
 ) -> commands.Command:
-    """`results` holds the counts of each result, for each side of the books."""
+    """`results` holds the counts of each result, for each side of the join."""
     now = encoder.clock.read()
     time = now if timestamp is None else event_time(timestamp, now)
     kind = codes.UPDATE if predictions is None else codes.MATCH
@@ -44,13 +44,15 @@ def command(
             f"a table may put at most {MAX_ORDERED:,} events in a count window, and this monitor "
             f"has one of {largest_window:,}; use a smaller one, or a time window"
         )
-    books = _books(results)
-    return commands.add_counts(id_text(batch_id), rows, books, _count(invalid, "invalid"), time)
+    join_counts = _join_counts(results)
+    return commands.add_counts(
+        id_text(batch_id), rows, join_counts, _count(invalid, "invalid"), time
+    )
 
 
 def _rows(
     table: Any, name: str, kind: int, encoder: Encoder, timestamp: float, now: float
-) -> list[Row]:
+) -> list[Event]:
     """`name` is "outcomes" or "predictions"."""
     if hasattr(table, "columns") and hasattr(table, "to_dict"):
         table = table.head(MAX_ROWS + 1).to_dict("records")
@@ -61,7 +63,7 @@ def _rows(
         raise InvalidEvent(f"{name} has more than {MAX_ROWS:,} rows; group it more coarsely")
     allowed = OUTCOME_COLUMNS if name == "outcomes" else PREDICTION_COLUMNS
     allowed |= set(encoder.slicer.names)
-    events, rows = Events(len(records)), []
+    rows = []
     for position, record in enumerate(records):
         try:
             if not isinstance(record, Mapping):
@@ -71,36 +73,27 @@ def _rows(
                 )
             if unknown := record.keys() - allowed:
                 raise InvalidEvent(f"unknown columns {shown(unknown)}; use {sorted(allowed)}")
-            rows.append(_row(record, kind, encoder, events, timestamp, now))
+            rows.append(_row(record, kind, encoder, timestamp, now))
         except InvalidEvent as error:
             raise InvalidEvent(f"at position {position} of {name}: {error}") from None
     return [row for row in rows if row.copies]
 
 
 def _row(
-    record: Mapping[str, Any],
-    kind: int,
-    encoder: Encoder,
-    events: Events,
-    timestamp: float,
-    now: float,
-) -> Row:
-    names, part = encoder.slicer.names, None
-    if names:
+    record: Mapping[str, Any], kind: int, encoder: Encoder, timestamp: float, now: float
+) -> Event:
+    row = new_event(codes.UPDATE, now, now)
+    if names := encoder.slicer.names:
         by = {name: record[name] for name in names if name in record}
-        part = encoder.slicer.key(encoder.slicer.ordered(by, None))
+        row.slice = encoder.slicer.key(encoder.slicer.ordered(by, None))
     time = timestamp if is_missing(record.get("timestamp")) else record["timestamp"]
-    y_true, y_pred, score = record.get("y_true"), record.get("y_pred"), record.get("score")
-    encoder.encode(events, codes.UPDATE, None, y_true, y_pred, score, time, part, 0, now)
-    delay = record.get("delay")
-    if is_missing(delay):
-        delay = -1
-    elif not isinstance(delay, Real) or not 0 <= float(delay) <= LONGEST:
-        raise InvalidEvent(f"delay must be a number of seconds, 0 or more, not {shown(delay)}")
-    truth, predicted, packed, seconds = events.last()
-    slice_id, values = (codes.WHOLE, ()) if part is None else (part.id, part.values or ())
-    copies = _count(record.get("count"), "count")
-    return Row(kind, truth, predicted, packed, slice_id, values, seconds, float(delay), copies)
+    encoder.encode(row, None, record.get("y_true"), record.get("y_pred"), record.get("score"), time)
+    if not is_missing(delay := record.get("delay")):
+        if not isinstance(delay, Real) or not 0 <= float(delay) <= LONGEST:
+            raise InvalidEvent(f"delay must be a number of seconds, 0 or more, not {shown(delay)}")
+        row.delay = float(delay)
+    row.kind, row.copies = kind, _count(record.get("count"), "count")
+    return row
 
 
 def _count(value: object, name: str) -> int:
@@ -111,11 +104,11 @@ def _count(value: object, name: str) -> int:
     return int(float(value))
 
 
-def _books(sides: Mapping[int, Mapping[str, int] | None]) -> list[int]:
-    books = [0] * codes.BOOKS
+def _join_counts(sides: Mapping[int, Mapping[str, int] | None]) -> list[int]:
+    join_counts = [0] * codes.JOIN_COUNTS
     for side, results in sides.items():
         for result, count in (results or {}).items():
             if result not in codes.RESULTS:
                 raise InvalidEvent(f"a result must be one of {codes.RESULTS}, not {shown(result)}")
-            books[side + codes.RESULTS.index(result)] = _count(count, result)
-    return books
+            join_counts[side + codes.RESULTS.index(result)] = _count(count, result)
+    return join_counts

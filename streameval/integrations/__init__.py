@@ -1,1 +1,1 @@
-"""Adapters for predictors, river and Spark."""
+"""Adapters for predictors and for river."""

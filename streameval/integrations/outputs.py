@@ -1,13 +1,13 @@
 """Reads a predictor's result into a recording call."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from streameval.inputs.columns import is_single
-from streameval.inputs.refusal import shown
+from streameval.integrations.target import Target
 from streameval.settings import Settings
+from streameval.values import is_single, shown
 
 ROUNDING = 1e-6  # by which a model's arithmetic may push a probability past 0 or 1
 
@@ -15,31 +15,12 @@ Tags = tuple[Any, Any, Any]
 """A wrapped call's `prediction_id`, `prediction_ids` and `prediction_by`."""
 
 
-class Target(Protocol):
-    """A monitor or a slice, as wrappers see it."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def settings(self) -> Settings: ...
-
-    def record_prediction(
-        self, prediction_id: Any, y_pred: Any = None, *, score: Any = None
-    ) -> None: ...
-
-    def _predict_one(self, prediction_id: Any, y_pred: Any, score: Any, by: Any) -> None: ...
-
-    def _predict_many(self, prediction_ids: Any, y_pred: Any, score: Any, by: Any) -> None: ...
-
-    def _report_fault(self, error: Exception) -> None: ...
-
-
 class Outputs:
     """One method for each shape of result. Each takes the result and the call's tags."""
 
     def __init__(self, target: Target, predictor: Any, returns_score: bool) -> None:
         self._target = target
+        self._record_prediction = target.recorder.record_prediction
         self._predictor = predictor
         self._returns_score = returns_score
         self._settings = target.settings
@@ -52,9 +33,9 @@ class Outputs:
         elif by is not None or prediction_id is None or isinstance(result, dict):
             self.one(result, tags)
         elif self._returns_score:  # the commonest calls skip two layers
-            self._target.record_prediction(prediction_id, score=result)
+            self._record_prediction(prediction_id, score=result)
         else:
-            self._target.record_prediction(prediction_id, result)
+            self._record_prediction(prediction_id, result)
 
     def one(self, result: Any, tags: Tags) -> None:
         if self._returns_score and isinstance(result, dict):
@@ -62,26 +43,26 @@ class Outputs:
         elif tags[1] is not None:
             self.many([result], tags)
         elif self._returns_score:
-            self._target._predict_one(tags[0], None, result, tags[2])
+            self._target.predict_one(tags[0], None, result, tags[2])
         else:
-            self._target._predict_one(tags[0], result, None, tags[2])
+            self._target.predict_one(tags[0], result, None, tags[2])
 
     def many(self, result: Any, tags: Tags) -> None:
         if isinstance(result, Iterator):
             raise TypeError("the result is an iterator, and reading it would use it up")
         if not self._returns_score:
-            self._target._predict_many(_ids(tags), result, None, tags[2])
+            self._target.predict_many(_ids(tags), result, None, tags[2])
         elif np.shape(result)[1:] > (1,):
             self.distributions(result, tags)
         else:
-            self._target._predict_many(_ids(tags), None, result, tags[2])
+            self._target.predict_many(_ids(tags), None, result, tags[2])
 
     def one_distribution(self, result: Mapping[Hashable, float], tags: Tags) -> None:
         y_pred, score = read_distribution(result, self._settings)
         if tags[1] is None:
-            self._target._predict_one(tags[0], y_pred, score, tags[2])
+            self._target.predict_one(tags[0], y_pred, score, tags[2])
         else:
-            self._target._predict_many(_ids(tags), [y_pred], [score], tags[2])
+            self._target.predict_many(_ids(tags), [y_pred], [score], tags[2])
 
     def distributions(self, result: Any, tags: Tags) -> None:
         """A row of probabilities for each prediction, in the order of the model's classes."""
@@ -100,7 +81,7 @@ class Outputs:
         if len(self._settings.classes) > 2:
             best, missing = table.argmax(axis=1).tolist(), np.isnan(table.sum(axis=1)).tolist()
             y_pred = [None if gap else classes[i] for i, gap in zip(best, missing, strict=True)]
-        self._target._predict_many(_ids(tags), y_pred, scores, tags[2])
+        self._target.predict_many(_ids(tags), y_pred, scores, tags[2])
 
     def _column_classes(self, result: Any) -> list[Hashable]:
         if (classes := getattr(self._predictor, "classes_", None)) is None:

@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable
 from types import CoroutineType
 from typing import Any
 
-from streameval.inputs.refusal import shown
-from streameval.integrations.outputs import Outputs, Tags, Target
+from streameval.integrations.outputs import Outputs, Tags
+from streameval.integrations.target import Target
+from streameval.values import shown
 
 Record = Callable[[Any, Tags], None]
 
@@ -70,7 +71,7 @@ def _watched(function: Callable[..., Any], record: Record, target: Target) -> Ca
         try:
             record(result, tags)
         except Exception as error:
-            target._report_fault(error)
+            target.report_fault(error)
         return result
 
     # Frameworks ask whether a function is async before they call it.
@@ -88,7 +89,7 @@ async def _record_later(pending: Awaitable[Any], record: Record, target: Target,
     try:
         record(result, tags)
     except Exception as error:
-        target._report_fault(error)
+        target.report_fault(error)
     return result
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streameval.metrics.bins import EDGES
-from streameval.missing import is_missing
+from streameval.values import is_missing
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,66 +1,34 @@
-"""A snapshot as text."""
+"""Counts and figures as text."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
-
-from streameval.metrics.task import Task
-
-if TYPE_CHECKING:
-    from streameval.metrics.snapshot import Snapshot
+from collections.abc import Sequence
+from typing import NamedTuple
 
 MAX_PRINTED_CLASSES = 20
 
 
-def printout(snapshot: "Snapshot", task: Task) -> str:
-    heading = f"window {snapshot.window}: {snapshot.n:,} outcomes"
-    if snapshot.abstentions:
-        heading += f", {snapshot.abstentions:,} abstentions"
-    if task.positive is not None:
-        heading += f"; the positive class is {task.names[task.positive]}"
-    if snapshot.alarm_open:
-        heading += "; the recall alarm is OPEN"
-    figures = [
-        f"{name:<16}{number(value):>10}   {baseline}".rstrip()
-        for name, value, baseline in _figures(snapshot, task)
-    ]
-    return "\n".join([heading, "", *_matrix(snapshot, task.names), "", *figures])
+class Figure(NamedTuple):
+    """One line of a printout. Each baseline is a trivial model's name and its score."""
+
+    name: str
+    value: float
+    baselines: Sequence[tuple[str, float]] = ()
 
 
-def _matrix(snapshot: "Snapshot", names: Sequence[str]) -> list[str]:
+def matrix_lines(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> list[str]:
     if len(names) > MAX_PRINTED_CLASSES:
         return [f"({len(names)} classes: see .matrix)"]
     rows = [["", *(f"predicted {name}" for name in names)]]
-    for name, counts in zip(names, snapshot.matrix.tolist(), strict=True):
+    for name, counts in zip(names, matrix, strict=True):
         rows.append([f"truth {name}", *(f"{count:,}" for count in counts)])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 
 
-def _figures(snapshot: "Snapshot", task: Task) -> Iterator[tuple[str, float, str]]:
-    baselines, has_positive = snapshot.baselines, task.positive is not None
-    macro = "" if has_positive else "macro "
-    yield "accuracy", snapshot.accuracy, _beside(baselines.majority_accuracy, "the majority class")
-    yield f"{macro}precision", snapshot.precision, _beside(baselines.random_precision, "random")
-    yield f"{macro}recall", snapshot.recall, _beside(baselines.random_recall, "random")
-    if has_positive:
-        yield "F1", snapshot.f1, _beside(baselines.always_positive_f1, "always positive")
-        yield "specificity", snapshot.specificity, ""
-    else:
-        yield "macro F1", snapshot.f1, ""
-    yield "MCC", snapshot.mcc, ""
-    if task.costs is not None:
-        beside = ""
-        if has_positive and snapshot.n:
-            beside = _beside(baselines.always_negative_cost, "always negative")
-            beside += f", {number(baselines.always_positive_cost)} (always positive)"
-        yield "cost", snapshot.cost, beside
-    if has_positive and not math.isnan(snapshot.roc_auc):
-        yield "ROC AUC", snapshot.roc_auc, _beside(0.5, "random")
-
-
-def _beside(baseline: float, model: str) -> str:
-    return "" if math.isnan(baseline) else f"baseline {number(baseline)} ({model})"
+def figure_line(figure: Figure) -> str:
+    known = [f"{number(score)} ({name})" for name, score in figure.baselines if score == score]
+    beside = f"baseline {', '.join(known)}" if known else ""
+    return f"{figure.name:<16}{number(figure.value):>10}   {beside}".rstrip()
 
 
 def number(value: float, digits: int = 4) -> str:

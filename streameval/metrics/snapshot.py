@@ -1,7 +1,7 @@
 """One window at one moment."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from streameval.metrics.confusion import Confusion, Estimate
 from streameval.metrics.costs import Costs
 from streameval.metrics.curves import PrecisionRecallCurve, RocCurve, ScoreHistogram
 from streameval.metrics.formulas import matthews, mean, ratio, wilson
-from streameval.metrics.printout import printout
+from streameval.metrics.printout import Figure, figure_line, matrix_lines
 from streameval.metrics.task import Task
 
 
@@ -182,7 +182,39 @@ class Snapshot:
         return self._estimate or Estimate(tp=0.0, fp=0.0, fn=0.0, tn=0.0, costs=costs)
 
     def __repr__(self) -> str:
-        return printout(self, self._task)
+        matrix = matrix_lines(self.matrix.tolist(), self._task.names)
+        return "\n".join([self._heading(), "", *matrix, "", *map(figure_line, self._figures())])
+
+    def _heading(self) -> str:
+        heading = f"window {self.window}: {self.n:,} outcomes"
+        if self.abstentions:
+            heading += f", {self.abstentions:,} abstentions"
+        if self._task.positive is not None:
+            heading += f"; the positive class is {self._task.names[self._task.positive]}"
+        if self.alarm_open:
+            heading += "; the recall alarm is OPEN"
+        return heading
+
+    def _figures(self) -> Iterator[Figure]:
+        trivial, has_positive = self.baselines, self._task.positive is not None
+        macro = "" if has_positive else "macro "
+        yield Figure("accuracy", self.accuracy, [("the majority class", trivial.majority_accuracy)])
+        yield Figure(f"{macro}precision", self.precision, [("random", trivial.random_precision)])
+        yield Figure(f"{macro}recall", self.recall, [("random", trivial.random_recall)])
+        if has_positive:
+            yield Figure("F1", self.f1, [("always positive", trivial.always_positive_f1)])
+            yield Figure("specificity", self.specificity)
+        else:
+            yield Figure("macro F1", self.f1)
+        yield Figure("MCC", self.mcc)
+        if self._task.costs is not None and has_positive:
+            negative = "always negative", trivial.always_negative_cost
+            positive = "always positive", trivial.always_positive_cost
+            yield Figure("cost", self.cost, [negative, positive])
+        elif self._task.costs is not None:
+            yield Figure("cost", self.cost)
+        if has_positive and not math.isnan(self.roc_auc):
+            yield Figure("ROC AUC", self.roc_auc, [("random", 0.5)])
 
     @cached_property
     def _actual(self) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from numbers import Real
 
 from streameval.durations import UNITS, parse_duration
-from streameval.prometheus.names import RESERVED_LABELS
+from streameval.settings import RESERVED_LABELS
 
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
 

@@ -15,8 +15,7 @@ from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-from streameval.errors import Reason
-from streameval.faults import logger
+from streameval.errors import Reason, logger
 from streameval.prometheus.names import METRICS
 from streameval.prometheus.samples import count_samples, health_samples
 from streameval.reader import Reader
@@ -40,7 +39,7 @@ class MonitorCollector(Collector):
         readers, waits = list(self._readers()), []
         for reader in readers:  # every store is asked before any is waited for
             with _shielded(reader):
-                waits.append(reader.backend.refresh())
+                waits.append(reader.refresh())
         for wait in waits:
             wait(deadline - time.monotonic())
         for reader, samples in product(readers, (count_samples, health_samples)):
@@ -56,8 +55,7 @@ def _shielded(reader: Reader) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reader.backend.count_error(Reason.SCRAPE_FAULT)
-        reader.log.warn(Reason.SCRAPE_FAULT, "could not be read for a scrape", error)
+        reader.report_fault(Reason.SCRAPE_FAULT, "could not be read for a scrape", error)
 
 
 def _families() -> dict[str, Family]:

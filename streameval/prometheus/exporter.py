@@ -2,13 +2,11 @@
 
 from contextlib import closing
 
-from streameval.errors import StoreError
-from streameval.faults import FaultLog
+from streameval.backends.shared import SharedBackend
+from streameval.errors import RateLimitedLog, StoreError
 from streameval.metrics.task import Task
 from streameval.reader import Reader
-from streameval.stores.opening import open_for_export
 from streameval.stores.profiles import Profile, Schema
-from streameval.stores.shared import SharedBackend
 from streameval.stores.urls import connector
 
 
@@ -18,25 +16,27 @@ class StoreReaders:
     def __init__(self, url: str) -> None:
         self._url = url
         self._connect = connector(url)
-        self._logs: dict[str, FaultLog] = {}
+        self._logs: dict[str, RateLimitedLog] = {}
         self._found: dict[str, tuple[Schema, SharedBackend]] = {}
 
     def discover(self) -> None:
         """Look for new monitors. Raises `StoreError` if the store cannot be read."""
         with closing(self._connect()) as store:
             try:
-                schemas = {name: Schema.from_json(text) for name, text in store.monitors().items()}
+                schemas = store.monitors()
             except StoreError as error:
                 raise type(error)(f"cannot use {store.description}: {error}") from None
-        for name, schema in schemas.items():
+        for name, text in schemas.items():
             known = self._found.get(name)
-            if known is not None and known[0] == schema:
-                continue
-            log = self._logs.setdefault(name, FaultLog(name))
+            log = self._logs.setdefault(name, RateLimitedLog(name))
             try:
-                self._found[name] = schema, open_for_export(self._url, name, schema)
-            except StoreError as error:  # one damaged monitor must not hide the others
+                schema = Schema.from_json(text)
+                if known is not None and known[0] == schema:
+                    continue
+                self._found[name] = schema, SharedBackend.for_export(self._url, name, schema)
+            except StoreError as error:  # one damaged or newer monitor must not hide the others
                 log.warn(StoreError, str(error))
+                continue
             if known is not None:
                 known[1].close()
 

@@ -6,6 +6,7 @@ all export that store's counts, so they count once.
 
 from dataclasses import dataclass
 
+from streameval.backends.backend import UNREACHED_STORE
 from streameval.prometheus import names
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import (
@@ -31,7 +32,7 @@ REPLICA_LABELS = (
 PROCESS = ("job", "instance", "model")
 STORELESS = equal("store", "")
 
-_SHARED = (unequal("store", ""), unequal("store", names.UNREACHED_STORE))
+_SHARED = (unequal("store", ""), unequal("store", UNREACHED_STORE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ class Fleet:
         A store's rise is its highest reading now less its highest before. Unlike the `increase`
         of any one replica, that is right when replicas come and go, or freeze and catch up.
         """
-        own = self.select(name, *matchers, one_of("store", "", names.UNREACHED_STORE))
+        own = self.select(name, *matchers, one_of("store", "", UNREACHED_STORE))
         shared = self.select(name, *matchers, *_SHARED)
         stores = series.keeping("store")
         now = stores.max(over("max_over_time", shared, span))

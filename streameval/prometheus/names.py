@@ -126,12 +126,3 @@ STORE_UP = _metric("store_up", "gauge", "1 while this process can use its store,
 BUFFERED_EVENTS = _metric(
     "buffered_events", "gauge", "Events that this process has not yet written to its store."
 )
-
-# Prometheus and the alert rules attach the second set, so a slice may not use those either.
-RESERVED_LABELS = frozenset(
-    {label for metric in METRICS for label in metric.labels}
-    | {"model", "store", "le", "quantile", "job", "instance", "alertname", "alertstate", "severity"}
-)
-
-# The `store` label of a process that has not yet read its store, and so exports only zeros.
-UNREACHED_STORE = "unreached"

@@ -6,8 +6,9 @@ from math import inf, isnan
 
 from prometheus_client.utils import floatToGoString
 
-from streameval.accumulators import codes
-from streameval.accumulators.window import ALL_TIME
+from streameval import codes
+from streameval.backends.backend import Status
+from streameval.counts.windows import ALL_TIME
 from streameval.errors import Reason
 from streameval.metrics.bins import DELAY_BOUNDS
 from streameval.metrics.confusion import OUTCOMES
@@ -15,8 +16,7 @@ from streameval.metrics.snapshot import Snapshot
 from streameval.metrics.task import Task
 from streameval.prometheus import names
 from streameval.prometheus.names import Metric
-from streameval.reader import Reader, Scope
-from streameval.stores.backend import Status
+from streameval.reader import Reader, ScopeReading
 
 MAX_CLASSES_WITH_EMPTY_CELLS = 20
 
@@ -26,7 +26,7 @@ Samples = Iterator[tuple[str, str, Labels, float]]  # the family's name, then th
 
 
 def health_samples(reader: Reader) -> Samples:
-    status = reader.backend.status()
+    status = reader.status()
     for metric, labels, value in _health_figures(status):
         yield metric.name, metric.name, _common_labels(reader) | labels, value
 
@@ -43,15 +43,15 @@ def count_samples(reader: Reader) -> Samples:
             if not isnan(value):
                 name = metric.slice_name if scope.values else metric.name
                 yield name, name, own | labels, value
-    yield from _book_samples(reader, common)
+    yield from _join_samples(reader, common)
 
 
 def _common_labels(reader: Reader) -> Labels:
-    store_id = reader.backend.store_id
+    store_id = reader.store_id
     return {"model": reader.name} | ({} if store_id is None else {"store": store_id})
 
 
-def _scope_figures(scope: Scope, task: Task) -> Figures:
+def _scope_figures(scope: ScopeReading, task: Task) -> Figures:
     for snapshot in scope.snapshots:
         yield from _window_figures(snapshot, task)
         if not scope.values:
@@ -102,23 +102,23 @@ def _unsliced_figures(snapshot: Snapshot, task: Task) -> Figures:
                 yield names.ESTIMATED_OUTCOMES, labels, getattr(estimate, outcome)
 
 
-def _book_samples(reader: Reader, common: Labels) -> Samples:
-    books = reader.books()
+def _join_samples(reader: Reader, common: Labels) -> Samples:
+    join = reader.join()
     for side, results, pending in (
         (codes.PREDICTIONS, names.PREDICTION_RESULTS.name, names.PENDING_PREDICTIONS.name),
         (codes.LABELS, names.LABEL_RESULTS.name, names.PENDING_LABELS.name),
     ):
         for offset, result in enumerate(codes.RESULTS):
-            yield results, results, common | {"result": result}, books.entries[side + offset]
-        yield pending, pending, common, books.entries[side + codes.PENDING]
-    if books.last_label is not None:
-        yield names.LAST_LABEL.name, names.LAST_LABEL.name, common, books.last_label
+            yield results, results, common | {"result": result}, join.counts[side + offset]
+        yield pending, pending, common, join.counts[side + codes.PENDING]
+    if join.last_label is not None:
+        yield names.LAST_LABEL.name, names.LAST_LABEL.name, common, join.last_label
     delay = names.LABEL_DELAY.name
-    for bound, count in zip((*DELAY_BOUNDS, inf), accumulate(books.delays), strict=True):
+    for bound, count in zip((*DELAY_BOUNDS, inf), accumulate(join.delays), strict=True):
         le = floatToGoString(bound)  # type: ignore[no-untyped-call]
         yield delay, f"{delay}_bucket", common | {"le": le}, count
-    yield delay, f"{delay}_count", common, sum(books.delays)
-    yield delay, f"{delay}_sum", common, books.delay_sum
+    yield delay, f"{delay}_count", common, sum(join.delays)
+    yield delay, f"{delay}_sum", common, join.delay_sum
 
 
 def _health_figures(status: Status) -> Figures:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import streameval as se
-from streameval.accumulators.ledger import OTHER_VALUE
-from streameval.inputs.values import MISSING_VALUE
+from streameval.event import OTHER_VALUE
+from streameval.inputs.scalars import MISSING_VALUE
 from streameval.replay.columns import normalised
 from streameval.replay.errors import quoted
 from streameval.replay.log import Log
-from streameval.replay.playback import Alarm, Playback, Reading
+from streameval.replay.playback import Episode, Playback, Reading
 from streameval.replay.reading import MAX_SLICE_VALUES
-from streameval.replay.settings import Settings
+from streameval.replay.settings import ReplaySettings
 
 
 class File(NamedTuple):
@@ -50,7 +50,7 @@ class Figure(NamedTuple):
     baselines: dict[str, float]  # by the trivial model that scores it
 
 
-class Slice(NamedTuple):
+class SliceResult(NamedTuple):
     values: dict[str, str]
     snapshot: se.Snapshot
     interval: tuple[float, float]  # of the figure that ranks the slices
@@ -58,7 +58,7 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    settings: Settings
+    settings: ReplaySettings
     files: list[File]
     classes: tuple[str, ...]
     positive: int | None
@@ -70,9 +70,9 @@ class Findings:
     window: int | str
     last_window: se.Snapshot
     readings: list[Reading]
-    alarms: list[Alarm]
+    alarms: list[Episode]
     slices_ranked_by: str
-    slices: list[Slice]  # the worst first
+    slices: list[SliceResult]  # the worst first
     best_threshold: float | None
     notes: list[str]
 
@@ -81,7 +81,7 @@ class Findings:
         return next((figure.value for figure in self.figures if figure.name == name), math.nan)
 
 
-def gather(log: Log, playback: Playback, settings: Settings) -> Findings:
+def gather(log: Log, playback: Playback, settings: ReplaySettings) -> Findings:
     overall = playback.monitor.snapshot()
     has_positive = log.classes.positive is not None
     ranked_by = "recall" if has_positive else "accuracy"
@@ -118,7 +118,7 @@ def gather(log: Log, playback: Playback, settings: Settings) -> Findings:
     )
 
 
-def _caveats(log: Log, overall: se.Snapshot, slices: list[Slice]) -> Iterator[str]:
+def _caveats(log: Log, overall: se.Snapshot, slices: list[SliceResult]) -> Iterator[str]:
     if log.scored and (scored := overall.at_threshold(0).n) < overall.n:
         yield f"Curves and thresholds are from the {scored:,} outcomes that have a score."
     if any(OTHER_VALUE in each.values.values() for each in slices):
@@ -171,7 +171,7 @@ def _figures(snapshot: se.Snapshot, log: Log, *, has_costs: bool) -> Iterator[Fi
         )
 
 
-def _rank_slices(log: Log, monitor: se.Monitor, figure: str) -> list[Slice]:
+def _rank_slices(log: Log, monitor: se.Monitor, figure: str) -> list[SliceResult]:
     """By the top of the interval, so that one miss in a tiny slice does not head the list."""
     if not log.predictions.slicings:
         return []
@@ -180,7 +180,7 @@ def _rank_slices(log: Log, monitor: se.Monitor, figure: str) -> list[Slice]:
         for column, vocabulary in log.predictions.slicings.items()
     }
     slices = [
-        Slice(
+        SliceResult(
             {
                 name: texts[name].get(code, OTHER_VALUE)
                 for name, code in zip(texts, codes, strict=True)
@@ -191,7 +191,7 @@ def _rank_slices(log: Log, monitor: se.Monitor, figure: str) -> list[Slice]:
         for codes, snapshot in monitor.slices().items()
     ]
 
-    def rank(each: Slice) -> tuple[float, int]:
+    def rank(each: SliceResult) -> tuple[float, int]:
         undefined = math.isnan(getattr(each.snapshot, figure))
         return math.inf if undefined else each.interval[1], -each.snapshot.n
 

@@ -16,7 +16,7 @@ from streameval.replay.settings import Role
 
 
 @dataclass(frozen=True)
-class Join:
+class JoinedLabels:
     """The first prediction and the first label for an id count, as they do in a monitor."""
 
     truth: NDArray[np.int16]  # for each prediction
@@ -28,7 +28,7 @@ class Join:
 
 def join(
     predictions: Iterable[pa.RecordBatch], labels: Iterable[pa.RecordBatch], notes: list[str]
-) -> Join:
+) -> JoinedLabels:
     label_batches = list(labels)
     truths = np.concatenate([np.zeros(0, np.int16), *(b[Role.TRUTH] for b in label_batches)])
     filled = truths != NO_CLASS
@@ -52,7 +52,7 @@ def join(
             f"No label matched: a prediction's id is {quoted(ids[0])}, and a label's is "
             f"{quoted(label_ids[0])}. --id and --label-id name the columns to join."
         )
-    return Join(
+    return JoinedLabels(
         truth=truth_by_code[codes],
         repeated=(first_prediction[codes] != positions) & as_mask(pc.not_equal(ids, "")),
         empty_labels=int((~filled).sum()),

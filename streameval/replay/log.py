@@ -9,17 +9,19 @@ import pyarrow as pa
 from streameval.replay.cells.classes import BAD_CLASS, find_classes
 from streameval.replay.duplicates import RowSet, find_repeats
 from streameval.replay.errors import ReplayError, quoted
-from streameval.replay.join import Join, join
+from streameval.replay.join import JoinedLabels, join
 from streameval.replay.order import in_time_order, is_in_time_order
 from streameval.replay.reading import ROW, TIME_IF_MONTH_FIRST, LogFile
-from streameval.replay.settings import Role, Settings
+from streameval.replay.settings import ReplaySettings, Role
 from streameval.replay.spool import Spool
 
 
 class Log:
     """Iterates over batches in time order, without ids, with classes as their positions."""
 
-    def __init__(self, predictions: LogFile, labels: LogFile | None, settings: Settings) -> None:
+    def __init__(
+        self, predictions: LogFile, labels: LogFile | None, settings: ReplaySettings
+    ) -> None:
         self.predictions = predictions
         self.labels = labels
         files = [labels, predictions] if labels else [predictions]
@@ -37,7 +39,7 @@ class Log:
             raise ReplayError(f"no row can be read. {predictions.bad_rows.example}.")
         self._check_scores_apply()
 
-        self.join: Join | None = None
+        self.join: JoinedLabels | None = None
         self._repeats = RowSet()
         if labels:
             self.join = join(self._settled(predictions), self._settled(labels), self.notes)
@@ -100,7 +102,7 @@ class Log:
 
 
 @contextmanager
-def open_log(settings: Settings) -> Iterator[Log]:
+def open_log(settings: ReplaySettings) -> Iterator[Log]:
     with Spool() as prediction_spool, Spool() as label_spool:
         predictions = LogFile(prediction_spool, settings)
         labels = LogFile(label_spool, settings, labels_only=True) if settings.labels else None

@@ -15,7 +15,7 @@ from streameval.replay.errors import ReplayError
 from streameval.replay.log import Log
 from streameval.replay.progress import progress_bar
 from streameval.replay.reading import MAX_SLICE_VALUES, ROW, slice_key
-from streameval.replay.settings import Role, Settings
+from streameval.replay.settings import ReplaySettings, Role
 
 DEFAULT_WINDOW = 5_000
 _READINGS = 400
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Alarm:
+class Episode:
     class_name: str
     reference: float
     opened: Moment
@@ -52,10 +52,10 @@ class Alarm:
 class Playback:
     """Plays the whole log on construction. The monitor's classes are positions in the log's."""
 
-    def __init__(self, log: Log, settings: Settings) -> None:
+    def __init__(self, log: Log, settings: ReplaySettings) -> None:
         self.window = _choose_window(log, settings)
         self.readings: list[Reading] = []
-        self.alarms: list[Alarm] = []
+        self.alarms: list[Episode] = []
         self.unlabelled = 0
         self._log = log
         self._position = self._outcomes = 0
@@ -66,7 +66,7 @@ class Playback:
         self.monitor = self._make_monitor(settings)
         self._play()
 
-    def _make_monitor(self, settings: Settings) -> se.Monitor:
+    def _make_monitor(self, settings: ReplaySettings) -> se.Monitor:
         classes = self._log.classes
         if settings.costs is not None and classes.positive is None:
             raise ReplayError("--cost needs a positive class. Name one with --positive.")
@@ -139,7 +139,7 @@ class Playback:
             if change.open:
                 self._open[change.class_] = len(self.alarms)
                 name = self._log.classes.names[int(str(change.class_))]
-                self.alarms.append(Alarm(name, change.reference, moment))
+                self.alarms.append(Episode(name, change.reference, moment))
             else:
                 opening = self._open.pop(change.class_)
                 self.alarms[opening] = replace(self.alarms[opening], closed=moment)
@@ -152,7 +152,7 @@ class Playback:
         )
 
 
-def _choose_window(log: Log, settings: Settings) -> int | str:
+def _choose_window(log: Log, settings: ReplaySettings) -> int | str:
     if isinstance(settings.window, str) and not log.timed:
         raise ReplayError(
             f"{log.predictions.name} has no column of times for --window {settings.window}. "

@@ -18,7 +18,7 @@ from streameval.replay.columns import Header, rate_header
 from streameval.replay.errors import BadRows, ReplayError, quoted
 from streameval.replay.files import Rows, Table, open_source, open_table
 from streameval.replay.progress import progress_bar
-from streameval.replay.settings import Role, Settings
+from streameval.replay.settings import ReplaySettings, Role
 from streameval.replay.spool import Spool
 
 MAX_SLICE_VALUES = 1_000
@@ -39,7 +39,9 @@ class LogFile:
     Classes are spooled as spellings, and dates in both orders: only the whole log can settle those.
     """
 
-    def __init__(self, spool: Spool, settings: Settings, *, labels_only: bool = False) -> None:
+    def __init__(
+        self, spool: Spool, settings: ReplaySettings, *, labels_only: bool = False
+    ) -> None:
         self.spool = spool
         self._settings = settings
         self._labels_only = labels_only
@@ -135,7 +137,9 @@ class LogFile:
         return batch
 
 
-def _choose_columns(header: Header, settings: Settings, *, labels_only: bool) -> dict[Role, str]:
+def _choose_columns(
+    header: Header, settings: ReplaySettings, *, labels_only: bool
+) -> dict[Role, str]:
     named = dict(settings.columns)
     if labels_only:
         roles = [Role.ID, Role.TRUTH]

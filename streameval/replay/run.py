@@ -6,10 +6,10 @@ from streameval.replay.errors import ReplayError
 from streameval.replay.findings import Findings, gather
 from streameval.replay.log import open_log
 from streameval.replay.playback import Playback
-from streameval.replay.settings import Settings
+from streameval.replay.settings import ReplaySettings
 
 
-def replay(settings: Settings) -> Findings:
+def replay(settings: ReplaySettings) -> Findings:
     try:
         with open_log(settings) as log:
             playback = Playback(log, settings)

@@ -4,11 +4,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sf
 
 from streameval.monitor import Monitor
+from streameval.spark.backlog import Backlog
 from streameval.spark.columns import MICROS
 from streameval.spark.counting import count_groups, describe, waiting_since
 from streameval.spark.events import read_events
 from streameval.spark.join import JUDGED, Verdict, bypass, judge
-from streameval.spark.ledger import Ledger
 from streameval.spark.tables import Tables
 
 
@@ -31,5 +31,5 @@ def backfill(
     deadline = sf.when(waiting_since() + timeout <= present, present).otherwise(present + timeout)
     facts = describe(joined.union(invalid), settings).withColumn("deadline", deadline)
     tables = Tables(monitor, count_groups(facts, settings, now).collect())
-    Ledger().advance(tables, horizon=present)
+    Backlog().advance(tables, horizon=present)
     tables.add_to_monitor(batch_id)

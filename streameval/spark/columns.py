@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 from pyspark.sql import types as st
 
-from streameval.inputs.values import MAX_ID_LENGTH, MAX_SLICE_VALUE_LENGTH
+from streameval.inputs.scalars import MAX_ID_LENGTH, MAX_SLICE_VALUE_LENGTH
 
 MICROS = 1_000_000  # times are whole microseconds since the epoch, as in Spark
 

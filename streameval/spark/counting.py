@@ -10,7 +10,7 @@ from math import floor
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
-from streameval.accumulators.sliding import BUCKETS_PER_SPAN
+from streameval.counts.windows import BUCKETS_PER_SPAN
 from streameval.metrics.bins import DELAY_BOUNDS, EDGES
 from streameval.settings import Settings
 from streameval.spark.columns import MICROS

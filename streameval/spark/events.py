@@ -13,7 +13,7 @@ Structs sort field by field, so events sort in the order in which the join takes
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
-from streameval.accumulators.codes import MAX_SECONDS_AHEAD
+from streameval.codes import MAX_SECONDS_AHEAD
 from streameval.inputs.table import MAX_ORDERED
 from streameval.settings import DEFAULT_MAX_PENDING, Settings
 from streameval.spark.columns import MICROS, Columns

@@ -11,12 +11,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.streaming.query import StreamingQuery
 
 from streameval.durations import parse_duration
-from streameval.faults import logger
+from streameval.errors import logger
 from streameval.monitor import Monitor
+from streameval.spark.backlog import Backlog, BacklogFiles
 from streameval.spark.columns import MICROS
 from streameval.spark.counting import count_groups, describe
 from streameval.spark.events import read_events
-from streameval.spark.ledger import Ledger, LedgerFiles
 from streameval.spark.tables import Tables
 from streameval.spark.timeline import Timeline, batch_start
 
@@ -57,7 +57,7 @@ def start_query(
         "label_timeout": f"{settings.label_timeout}s",
         "column types": events.schema["event"].dataType.simpleString(),
     }
-    sink = _Sink(monitor, timeline, LedgerFiles(spark, os.fspath(checkpoint), layout))
+    sink = _Sink(monitor, timeline, BacklogFiles(spark, os.fspath(checkpoint), layout))
     writer = (
         describe(timeline.judge(events), settings)
         .writeStream.outputMode("update")
@@ -75,17 +75,17 @@ def start_query(
 class _Sink:
     """Spark repeats a batch that failed, under the same number, and never one that returned."""
 
-    def __init__(self, monitor: Monitor, timeline: Timeline, files: LedgerFiles) -> None:
+    def __init__(self, monitor: Monitor, timeline: Timeline, files: BacklogFiles) -> None:
         self.query_id: Future[str] = Future()  # the first batch may begin before this is known
         self._monitor = monitor
         self._timeline = timeline
         self._files = files
-        self._ledger = Ledger()
+        self._backlog = Backlog()
 
     def add_batch(self, batch: DataFrame, number: int) -> None:
-        if self._ledger.batch != number - 1:
-            self._ledger = self._files.load(number - 1)
-        facts = self._timeline.settle(batch, self._ledger.horizon)
+        if self._backlog.batch != number - 1:
+            self._backlog = self._files.load(number - 1)
+        facts = self._timeline.settle(batch, self._backlog.horizon)
         groups = count_groups(facts, self._monitor.settings, self._monitor.now())
         tables = Tables(self._monitor, groups.collect())
         if late := sum(results["expired"] for results in tables.results.values()):
@@ -95,11 +95,11 @@ class _Sink:
                 self._monitor.name,
                 late,
             )
-        ledger = self._ledger.advance(tables, tables.newest_time - self._timeline.lateness)
-        self._files.save(ledger)
+        backlog = self._backlog.advance(tables, tables.newest_time - self._timeline.lateness)
+        self._files.save(backlog)
         # Each checkpoint has its own query id, so a new one's batch 0 is not taken for a repeat.
         tables.add_to_monitor(f"spark/{self.query_id.result()}/{number}")
-        self._ledger = ledger
+        self._backlog = backlog
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import Row
 
-from streameval.accumulators.codes import MAX_SECONDS_AHEAD
+from streameval.codes import MAX_SECONDS_AHEAD
 from streameval.monitor import Monitor
 from streameval.spark.columns import MICROS
 from streameval.spark.counting import Table

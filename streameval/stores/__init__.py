@@ -1,1 +1,1 @@
-"""Where the join and the counts live: this process, SQLite or Redis."""
+"""SQLite and Redis, and the format of what is kept in them."""

@@ -7,10 +7,11 @@ from datetime import timedelta
 from numbers import Real
 from typing import Any, Self
 
-from streameval.accumulators.recall_drop import RecallDrop
-from streameval.accumulators.window import Window
+from streameval.alarms.kinds import AlarmSettings, RecallDrop
+from streameval.counts.windows import Window
 from streameval.metrics.costs import Costs
 from streameval.settings import MAX_CLASSES, Settings, parse_window
+from streameval.stores.format import decode_schema, encode_schema
 from streameval.stores.store import Refused
 
 
@@ -32,7 +33,7 @@ class Schema:
     @classmethod
     def from_json(cls, text: str) -> Self:
         try:
-            fields = json.loads(text)
+            fields = decode_schema(text).fields
             classes, names = tuple(fields["classes"]), tuple(fields["names"])
             if not max(2, fields["positive"] + 1) <= len(classes) == len(names) <= MAX_CLASSES:
                 raise ValueError("its classes are out of range")
@@ -40,8 +41,8 @@ class Schema:
         except (ValueError, KeyError, TypeError) as error:
             raise Refused(f"it is corrupt: a monitor's schema is unreadable ({error})") from None
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
+    def to_json(self, version: int) -> str:
+        return encode_schema(asdict(self), version)
 
     def require(self, stored: Self, name: str) -> None:
         for what, theirs, ours in (
@@ -77,7 +78,7 @@ class Profile:
     """The settings that may change between deploys, and that other processes need to know."""
 
     windows: tuple[Window, ...]
-    alarm: RecallDrop | None
+    alarm: AlarmSettings | None
     costs: Costs | Mapping[tuple[int, int], float] | None
     threshold: float
 
@@ -85,6 +86,11 @@ class Profile:
     def key(self) -> Hashable:
         """Profiles with one key need the same state, so trying out costs crowds nobody out."""
         return self.windows, self.alarm, self.costs is None
+
+    @property
+    def version_needed(self) -> int:
+        """The oldest format version that can hold a monitor with these settings."""
+        return 1
 
     @classmethod
     def of(cls, settings: Settings) -> Self:

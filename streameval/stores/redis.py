@@ -11,23 +11,22 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from streameval.errors import StoreError
-from streameval.faults import logger
+from streameval.errors import StoreError, logger
+from streameval.stores.format import STORE_VERSION, lua_definitions
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     EXPIRED_AT_A_TIME,
-    FORMAT_VERSION,
     GONE,
     WRITER_MEMORY_SECONDS,
     Full,
     Opened,
     Receipt,
     Refused,
-    Shipment,
     Tail,
+    TooNew,
     Unavailable,
     Vanished,
-    newer_format,
+    Write,
 )
 
 STORE_KEY = "streameval:store"
@@ -40,14 +39,17 @@ NOT_OURS = "its streameval:* keys hold other data, so it is not a streameval sto
 
 def _script(name: str) -> str:
     folder = resources.files("streameval.stores") / "lua"
-    return "\n".join((folder / f"{part}.lua").read_text("utf-8") for part in ("prelude", name))
+    parts = [(folder / f"{part}.lua").read_text("utf-8") for part in ("prelude", name)]
+    return "\n".join([lua_definitions(), *parts])
 
 
-SCRIPTS = {name: _script(name) for name in ("monitors", "open", "append", "read", "save")}
+SCRIPTS = {
+    name: _script(name) for name in ("monitors", "open", "upgrade", "append", "read", "save")
+}
 
 
 class RedisStore:
-    max_shipment = 8192  # Redis serves nobody else while a script runs
+    max_write = 8192  # Redis serves nobody else while a script runs
 
     def __init__(self, url: str) -> None:
         self._client = _client(url)
@@ -57,6 +59,7 @@ class RedisStore:
         self.description = f"the Redis store at {address}"
         self._scripts = {name: self._client.register_script(lua) for name, lua in SCRIPTS.items()}
         self._keys, self._epoch = [STORE_KEY], ""
+        self._name = ""
         self._policy_checked = False
 
     def close(self) -> None:
@@ -67,6 +70,7 @@ class RedisStore:
         return dict(zip(fields[::2], fields[1::2], strict=True))
 
     def open(self, name: str, schema: str | None) -> Opened:
+        self._name = name
         self._keys = [STORE_KEY, *(f"streameval:monitor:{name}:{key}" for key in MONITOR_KEYS)]
         fields = self._run("open", name, schema or "", secrets.token_hex(6), secrets.token_hex(8))
         opened = Opened(*(field.decode(errors="replace") for field in fields))
@@ -74,16 +78,19 @@ class RedisStore:
         self._warn_of_eviction()
         return opened
 
-    def append(self, shipment: Shipment) -> Receipt:
+    def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
+        self._run("upgrade", self._name, schema, epoch, entry)
+
+    def append(self, write: Write) -> Receipt:
         position, lost = self._run(
             "append",
-            shipment.writer,
-            shipment.sequence,
-            shipment.notes,
-            shipment.rows,
-            shipment.keys,
-            shipment.now,
-            *shipment.terms,
+            write.writer,
+            write.sequence,
+            write.notes,
+            write.rows,
+            write.keys,
+            write.now,
+            *write.join,
             EXPIRED_AT_A_TIME,
         )
         return Receipt(position, bool(lost))
@@ -111,7 +118,7 @@ class RedisStore:
 
     def _run(self, script: str, *arguments: Any) -> Any:
         with self._translating():
-            return self._scripts[script](self._keys, [FORMAT_VERSION, self._epoch, *arguments])
+            return self._scripts[script](self._keys, [self._epoch, *arguments])
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -142,7 +149,7 @@ def _translated(error: Exception) -> StoreError:
     if "maxmemory" in message:
         return Full("it has reached its maxmemory")
     if version := re.search(r"STREAMEVAL_FORMAT (\S+)", message):
-        return newer_format(version[1])
+        return TooNew(version[1], STORE_VERSION)
     if "STREAMEVAL_VANISHED" in message:
         return Vanished(GONE)
     if "STREAMEVAL_FOREIGN" in message or "WRONGTYPE" in message:

@@ -14,23 +14,22 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import StoreError
+from streameval.runtime.forks import ForkAware
 from streameval.stores import sqlite_join
-from streameval.stores.encoding import encode_entry
-from streameval.stores.forks import ForkAware
+from streameval.stores.format import STORE_VERSION, encode_entry
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
-    FORMAT_VERSION,
     GONE,
     WRITER_MEMORY_SECONDS,
     Busy,
     Opened,
     Receipt,
     Refused,
-    Shipment,
     Tail,
+    TooNew,
     Unavailable,
     Vanished,
-    newer_format,
+    Write,
 )
 
 APPLICATION_ID = int.from_bytes(b"SEVL", "big")
@@ -76,7 +75,7 @@ def checked_path(text: str) -> Path:
 class SqliteStore(ForkAware):
     """No connection crosses a fork: an inherited one, even unused, loses the child's commits."""
 
-    max_shipment = 80_000
+    max_write = 80_000
 
     def __init__(self, path: Path) -> None:
         self.description = f"the SQLite store {path}"
@@ -130,22 +129,30 @@ class SqliteStore(ForkAware):
         self._number, store_id, self._epoch, stored_schema = found
         return Opened(store_id, self._epoch, stored_schema)
 
-    def append(self, shipment: Shipment) -> Receipt:
+    def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
+        with self._transaction("IMMEDIATE") as connection:
+            (head,) = self._state(connection, "head")
+            self._log(connection, head + 1, entry)
+            connection.execute(
+                "UPDATE monitors SET schema = ?, epoch = ?, head = ? WHERE number = ?",
+                (schema, epoch, head + 1, self._number),
+            )
+
+    def append(self, write: Write) -> Receipt:
         with self._transaction("IMMEDIATE") as connection:
             head, ticket, sizes, due = self._state(connection, "head, ticket, sizes, due")
             is_new = connection.execute(
                 """INSERT INTO writers VALUES (?, ?, ?, ?) ON CONFLICT (monitor, writer)
                 DO UPDATE SET sequence = excluded.sequence, seen = excluded.seen
                 WHERE sequence < excluded.sequence""",
-                (self._number, shipment.writer, shipment.sequence, time.time()),
+                (self._number, write.writer, write.sequence, time.time()),
             ).rowcount
             if not is_new:
                 return Receipt(head)
             state = sqlite_join.JoinState(ticket, json.loads(sizes), due)
             table = f"waiting_{self._number:d}"
-            state, books, rows = sqlite_join.run_join(connection, table, state, shipment)
-            entry = zlib.compress(encode_entry(shipment.notes, books, rows), 1)
-            connection.execute("INSERT INTO log VALUES (?, ?, ?)", (self._number, head + 1, entry))
+            state, join_counts, rows = sqlite_join.run_join(connection, table, state, write)
+            self._log(connection, head + 1, encode_entry(write.notes, join_counts, rows))
             connection.execute(
                 "UPDATE monitors SET head = ?, ticket = ?, sizes = ?, due = ? WHERE number = ?",
                 (head + 1, state.ticket, json.dumps(state.sizes), state.due, self._number),
@@ -202,6 +209,10 @@ class SqliteStore(ForkAware):
             wal_pages = min(max(3 * pages, MIN_WAL_PAGES), MAX_WAL_PAGES)
             connection.execute(f"PRAGMA wal_autocheckpoint = {wal_pages}").fetchone()
 
+    def _log(self, connection: sqlite3.Connection, position: int, entry: bytes) -> None:
+        row = self._number, position, zlib.compress(entry, 1)
+        connection.execute("INSERT INTO log VALUES (?, ?, ?)", row)
+
     def _is_ours(self, connection: sqlite3.Connection) -> bool:
         """False for an empty database. Refuses any other that is not a store of this format."""
         application, version, tables = connection.execute(
@@ -212,8 +223,8 @@ class SqliteStore(ForkAware):
             if application or version or tables:
                 raise Refused("it is another program's database, not a streameval store")
             return False
-        if version != FORMAT_VERSION:
-            raise newer_format(version)
+        if version != STORE_VERSION:
+            raise TooNew(version, STORE_VERSION)
         return True
 
     def _find(self, connection: sqlite3.Connection, name: str) -> Any:
@@ -223,7 +234,7 @@ class SqliteStore(ForkAware):
     def _create(self, connection: sqlite3.Connection, name: str, schema: str) -> Any:
         if not self._is_ours(connection):
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            connection.execute(f"PRAGMA user_version = {STORE_VERSION}")
             for statement in TABLES:
                 connection.execute(statement)
             connection.execute("INSERT INTO store VALUES (?)", (secrets.token_hex(6),))
@@ -242,8 +253,8 @@ class SqliteStore(ForkAware):
             LEFT JOIN monitors ON number = ? AND epoch = ?""",
             (self._number, self._epoch),
         ).fetchone()
-        if row[0] != FORMAT_VERSION:
-            raise newer_format(row[0])
+        if row[0] != STORE_VERSION:
+            raise TooNew(row[0], STORE_VERSION)
         if row[1] is None:
             raise Vanished(GONE)
         return row[1:]

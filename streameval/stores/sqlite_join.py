@@ -12,23 +12,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.accumulators import codes
-from streameval.accumulators.buffers import small_zeros
-from streameval.accumulators.counts import SCORE_CELLS
-from streameval.accumulators.events import EVENT_BYTES, Events
-from streameval.stores.join import Join
-from streameval.stores.join_rows import (
-    ENTRY,
-    LABELS,
-    MATCHED,
-    PREDICTIONS,
-    STORED_ROW,
+from streameval import codes
+from streameval.join.join import Join
+from streameval.runtime.arrays import small_zeros
+from streameval.sink import EventList
+from streameval.stores import format
+from streameval.stores.format import (
+    KEY_BYTES,
+    LABEL_QUEUE,
+    MATCHED_QUEUE,
+    PREDICTION_QUEUE,
+    SQLITE_ENTRY,
+    SQLITE_ROW,
     TICKET_BITS,
-    Changes,
-    JoinRows,
 )
-from streameval.stores.outbox import KEY_BYTES
-from streameval.stores.store import EXPIRED_AT_A_TIME, Shipment
+from streameval.stores.sqlite_rows import Changes, JoinRows
+from streameval.stores.store import EXPIRED_AT_A_TIME, Write
 
 # Keeping the index by hand lets a batch visit it in order, where SQLite's own is hit at random.
 TABLES = (
@@ -48,25 +47,25 @@ class JoinState(NamedTuple):
 
 
 def run_join(
-    connection: sqlite3.Connection, table: str, state: JoinState, shipment: Shipment
+    connection: sqlite3.Connection, table: str, state: JoinState, write: Write
 ) -> tuple[JoinState, list[int], bytes]:
-    """Returns the new state, the changes to the books, and the events for the log."""
-    if not shipment.keys and shipment.now < state.due:
-        return state, [0] * codes.BOOKS, shipment.rows
-    incoming, keys = Events(0, shipment.rows), shipment.keys.decode("latin-1")
-    incoming.keys = [keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)]
-    outgoing, books = Events(incoming.size), small_zeros(codes.BOOKS)
-    join = Join(outgoing, books, *shipment.terms)
-    join.horizon = shipment.now
-    rows = JoinRows(join, *_fetch(connection, table, state, shipment), state.sizes)
-    incoming.replay(join)
-    join.expire(shipment.now, EXPIRED_AT_A_TIME)
-    outgoing.check(shipment.classes, SCORE_CELLS)
+    """Returns the new state, the changes to the join's counts, and the events for the log."""
+    if not write.keys and write.now < state.due:
+        return state, [0] * codes.JOIN_COUNTS, write.rows
+    incoming = format.unpack_events(write.rows, write.classes, {})
+    format.attach_keys(incoming, write.keys)
+    outgoing, join_counts = EventList(), small_zeros(codes.JOIN_COUNTS)
+    join = Join(outgoing, join_counts, write.join)
+    join.horizon = write.now
+    rows = JoinRows(join, *_fetch(connection, table, state, write), state.sizes)
+    join.record_all(incoming)
+    join.expire(write.now, EXPIRED_AT_A_TIME)
+    format.check_events(outgoing.events, write.classes)
     changes = rows.changes(state.ticket)
     _write(connection, table, changes)
     sizes = rows.sizes()
     state = JoinState(state.ticket + len(changes.taken), sizes, _due(connection, table, sizes))
-    return state, books.tolist(), outgoing.to_bytes()
+    return state, join_counts.tolist(), format.pack_events(outgoing.events)
 
 
 def _oldest(table: str, queue: int, count: int) -> str:
@@ -75,23 +74,23 @@ def _oldest(table: str, queue: int, count: int) -> str:
 
 
 def _fetch(
-    connection: sqlite3.Connection, table: str, state: JoinState, shipment: Shipment
+    connection: sqlite3.Connection, table: str, state: JoinState, write: Write
 ) -> tuple[bytes, bytes]:
-    """The rows that may have to leave, and those of the shipment's ids."""
-    count = len(shipment.keys) // KEY_BYTES
+    """The rows that may have to leave, and those of the write's ids."""
+    count = len(write.keys) // KEY_BYTES
     selects = [f"SELECT * FROM {table} WHERE false"]  # a union cannot be of nothing
-    expiring = EXPIRED_AT_A_TIME if shipment.now >= state.due else 0
-    kinds = shipment.rows[::EVENT_BYTES]
+    expiring = EXPIRED_AT_A_TIME if write.now >= state.due else 0
+    kinds = write.rows[format.EVENT.offset("kind") :: format.EVENT.size]
     arrivals = {
-        PREDICTIONS: kinds.count(codes.PREDICTION),
-        LABELS: kinds.count(codes.LABEL),
-        MATCHED: count + (expiring if shipment.terms.default_label != codes.NONE else 0),
+        PREDICTION_QUEUE: kinds.count(codes.PREDICTION),
+        LABEL_QUEUE: kinds.count(codes.LABEL),
+        MATCHED_QUEUE: count + (expiring if write.join.default_label != codes.NONE else 0),
     }
     for queue, added in arrivals.items():
-        excess = min(state.sizes[queue] + added - shipment.terms.max_pending, 2 * added)
+        excess = min(state.sizes[queue] + added - write.join.max_pending, 2 * added)
         if excess > 0:
             selects.append(f"SELECT * FROM ({_oldest(table, queue, excess)})")
-        if expiring and queue != MATCHED:
+        if expiring and queue != MATCHED_QUEUE:
             # As bytes, deadlines before 1970 sort last.
             selects.append(
                 f"SELECT * FROM ({_oldest(table, queue, expiring)}) "
@@ -102,7 +101,7 @@ def _fetch(
         f"""{EACH_KEY} SELECT ({joined} FROM ({" UNION ALL ".join(selects)})), ({joined} FROM (
             SELECT {table}.* FROM wanted CROSS JOIN {table}_index AS found ON found.key = id
             CROSS JOIN {table} USING (place)))""",
-        {"keys": _in_index_order(shipment.keys), "now": struct.pack(">d", shipment.now)},
+        {"keys": _in_index_order(write.keys), "now": struct.pack(">d", write.now)},
     ).fetchone()
     return bytes.fromhex(oldest or ""), bytes.fromhex(found or "")
 
@@ -115,8 +114,8 @@ def _write(connection: sqlite3.Connection, table: str, changes: Changes) -> None
         delete = f"{EACH_KEY} DELETE FROM {table}_index WHERE key IN wanted"
         connection.execute(delete, {"keys": changes.forgotten})
     if changes.taken:
-        key = f"substr(:rows, key * {STORED_ROW.size} + 1, {KEY_BYTES})"
-        entry = f"substr(:rows, key * {STORED_ROW.size} + {KEY_BYTES + 1}, {ENTRY.size})"
+        key = f"substr(:rows, key * {SQLITE_ROW.size} + 1, {KEY_BYTES})"
+        entry = f"substr(:rows, key * {SQLITE_ROW.size} + {KEY_BYTES + 1}, {SQLITE_ENTRY.size})"
         values = {"places": json.dumps(changes.taken), "rows": changes.rows}
         for statement in (
             f"INSERT INTO {table} SELECT value, {key}, {entry} FROM json_each(:places)",
@@ -132,9 +131,9 @@ def _in_index_order(keys: bytes) -> bytes:
 
 
 def _due(connection: sqlite3.Connection, table: str, sizes: list[int]) -> float:
-    queues = LABELS, PREDICTIONS
+    queues = LABEL_QUEUE, PREDICTION_QUEUE
     heads = [f"(SELECT entry FROM ({_oldest(table, queue, 1)}))" for queue in queues]
     entries = connection.execute(f"SELECT {', '.join(heads)}").fetchone()
     if [bool(entry) for entry in entries] != [sizes[queue] > 0 for queue in queues]:
-        raise ValueError("the waiting entries are not as many as the books say")
-    return min((float(ENTRY.unpack(entry)[0]) for entry in entries if entry), default=inf)
+        raise ValueError("the waiting entries are not as many as were counted")
+    return min((float(SQLITE_ENTRY.unpack(entry)[0]) for entry in entries if entry), default=inf)

@@ -3,8 +3,8 @@
 from typing import NamedTuple, Protocol
 
 from streameval.errors import StoreError
+from streameval.join.join import JoinSettings
 
-FORMAT_VERSION = 1
 EXPIRED_AT_A_TIME = 10_000
 ENTRIES_AT_A_TIME = 256
 WRITER_MEMORY_SECONDS = 7 * 86_400  # for how long a writer's resend is known to be one
@@ -31,37 +31,33 @@ class Refused(StoreError):
     """The store must not be written to: it is corrupt, foreign, newer or another monitor's."""
 
 
-def newer_format(version: object) -> Refused:
-    return Refused(
-        f"it has format version {version}, and this release reads {FORMAT_VERSION}; "
-        "upgrade streameval"
-    )
+class TooNew(Refused):
+    """A later release wrote this."""
+
+    def __init__(self, version: object, newest: int, what: str = "it") -> None:
+        super().__init__(
+            f"{what} has format version {version}, and this release reads up to {newest}; "
+            "upgrade streameval"
+        )
 
 
 class Opened(NamedTuple):
     store_id: str
     epoch: str
-    """Changes whenever the monitor's state is made afresh."""
+    """Changes whenever the monitor's state is made afresh, or upgraded."""
     schema: str
 
 
-class Terms(NamedTuple):
-    """The writer's settings for the join."""
-
-    timeout: float
-    max_pending: int
-    default_label: int
-
-
-class Shipment(NamedTuple):
+class Write(NamedTuple):
     """One write. The store applies each (writer, sequence) once, however often it is sent."""
 
     writer: str
     sequence: int
+    version: int
     notes: bytes
     rows: bytes
     keys: bytes
-    terms: Terms
+    join: JoinSettings
     classes: int
     now: float
     """Nothing is swept out whose deadline is later than this."""
@@ -84,11 +80,11 @@ class Tail(NamedTuple):
 
 
 class Store(Protocol):
-    """One monitor's part of a store, used by one thread. Methods raise the errors above."""
+    """One monitor's slice_key of a store, used by one thread. Methods raise the errors above."""
 
     description: str
     """Names the store in messages, without any password."""
-    max_shipment: int
+    max_write: int
 
     def monitors(self) -> dict[str, str]:
         """The schema of every monitor in the store, by name. Creates nothing."""
@@ -96,7 +92,10 @@ class Store(Protocol):
     def open(self, name: str, schema: str | None) -> Opened:
         """Find the monitor, or create it if there is a schema to give it."""
 
-    def append(self, shipment: Shipment) -> Receipt:
+    def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
+        """Replace the schema and the epoch, and log an entry, all or nothing. Open it again."""
+
+    def append(self, write: Write) -> Receipt:
         """Join the events, expire what is due and log the result, all or nothing."""
 
     def read(self, after: int) -> Tail:

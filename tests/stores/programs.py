@@ -10,7 +10,7 @@ import sys
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest, multiprocess
 
 import streameval as se
-from streameval.stores import replica
+from streameval.backends import replica
 from tests.support import ROOT, sample, wait_for
 
 

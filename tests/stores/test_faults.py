@@ -10,7 +10,8 @@ import pytest
 from prometheus_client import generate_latest
 
 import streameval as se
-from streameval.stores import shared, sqlite
+from streameval.backends import shared
+from streameval.stores import sqlite
 from streameval.stores.store import Busy
 from tests.servers import LossyRelay, RedisServer
 from tests.stores.programs import run_program

@@ -11,8 +11,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
+from streameval.backends import replica
 from streameval.prometheus.exporter import StoreReaders
-from streameval.stores import replica
 from tests.support import books, cells, errors, exported, sample, samples, wait_for
 
 

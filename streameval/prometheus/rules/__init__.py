@@ -11,7 +11,7 @@ from streameval.prometheus.rules.label_alerts import add_label_alerts
 from streameval.prometheus.rules.model_alerts import add_model_alerts
 from streameval.prometheus.rules.monitor_alerts import add_monitor_alerts
 from streameval.prometheus.rules.pooled import record_figures
-from streameval.prometheus.rules.settings import Settings
+from streameval.prometheus.rules.settings import RuleSettings
 
 _NO_WAIT = ("0", "0s", "0m", timedelta(0))
 _HEADER = "# Written by `streameval rules`. Later rules read earlier ones: keep their order.\n"
@@ -62,7 +62,7 @@ def alert_rules(
     True
     """
     labels = dict(labels or {})
-    settings = Settings(
+    settings = RuleSettings(
         model=checks.optional_text("model", model),
         job=checks.optional_text("job", job),
         min_recall=None if min_recall is None else checks.fraction("min_recall", min_recall),

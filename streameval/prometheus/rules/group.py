@@ -4,14 +4,14 @@ from streameval.prometheus.checks import format_duration
 from streameval.prometheus.fleet import REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, equal, without
-from streameval.prometheus.rules.settings import Settings
+from streameval.prometheus.rules.settings import RuleSettings
 from streameval.prometheus.rules.templates import literal
 
 Rule = dict[str, str | dict[str, str]]
 
 
 class Group:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RuleSettings) -> None:
         self.settings = settings
         self.rules: list[Rule] = []
         chosen = {"job": settings.job, "model": settings.model}

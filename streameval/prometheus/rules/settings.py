@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class RuleSettings:
     model: str | None
     job: str | None
     min_recall: float | None

@@ -1,34 +1,26 @@
--- Joins a shipment's events and logs the result. The rules are those of join.py, step for step;
+-- Joins a write's events and logs the result. The rules are those of join.py, step for step;
 -- they run here so that no worker ever holds a lock. Returns the log's head, and whether the
 -- waiting entries had been lost.
 
-local writer, sequence, notes, rows, keys = ARGV[3], tonumber(ARGV[4]), ARGV[5], ARGV[6], ARGV[7]
-local shipped_at, timeout, max_pending = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
-local default_label, expiry_limit = tonumber(ARGV[11]), tonumber(ARGV[12])
+local writer, sequence, notes, rows, keys = ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5], ARGV[6]
+local sent_at, timeout, max_pending = tonumber(ARGV[7]), tonumber(ARGV[8]), tonumber(ARGV[9])
+local default_label, expiry_limit = tonumber(ARGV[10]), tonumber(ARGV[11])
 local sub, pack, unpack_bytes = string.sub, struct.pack, struct.unpack
 
--- As in codes.py, but the books count from 1.
-local NONE, PREDICTION, LABEL, MATCH, OUTCOME = -1, 1, 2, 3, 4
-local UNLABELLED, HELD, EARLY, DONE = 0, 1, 2, 3
-local PREDICTIONS, LABELS, MATCHED, DUPLICATE, EXPIRED, EVICTED, PENDING = 1, 6, 0, 1, 2, 3, 4
--- kind, truth, predicted, group, score cell, slice, time, aux
-local EVENT = '<hhhhhxxxxxxc8dd'
--- state, ticket, deadline, time, timeout, truth, predicted, score cell, slice
-local ENTRY = '<BI4dddhhhc8'
-local ELEMENT = '<c16I4' -- key, ticket
 local DONE_ENTRY = string.char(DONE)
 
 local head, ticket, unlabelled, prediction_count, label_count, matched_count =
   state_numbers('head', 'ticket', 'unlabelled', 'predictions', 'labels', 'matched')
 check_types()
 local last_sent = redis.call('HGET', WRITERS, writer)
-if last_sent and unpack_bytes('<d', last_sent) >= sequence then return {head, 0} end
+if last_sent and unpack_bytes(WRITER, last_sent) >= sequence then return {head, 0} end
 
 -- Making a string is the dearest thing here, so rows that pass unchanged are copied in runs.
-local books, events, event_count = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, {}, 0
+local counts, events, event_count = {}, {}, 0
+for i = 1, JOIN_COUNTS do counts[i] = 0 end
 local run_start, run_end = 1, 0
 
-local function book(index, change) books[index] = books[index] + change end
+local function tally(index, change) counts[index] = counts[index] + change end
 
 local function end_run()
   if run_end > run_start then
@@ -42,13 +34,13 @@ local function pass_on(at)
     end_run()
     run_start = at
   end
-  run_end = at + 39
+  run_end = at + EVENT_BYTES - 1
 end
 
-local function emit(kind, truth, predicted, group, cell, slice, time, aux)
+local function emit(kind, truth, predicted, group, cell, slice, time, last) -- as in format.EVENT
   end_run()
   event_count = event_count + 1
-  events[event_count] = pack('<hhhhi8c8dd', kind, truth, predicted, group, cell, slice, time, aux)
+  events[event_count] = pack(EVENT_OUT, kind, truth, predicted, group, cell, slice, time, last)
 end
 
 
@@ -69,8 +61,8 @@ local queues = {predictions, labels, matched}
 local lost = redis.call('HLEN', ENTRIES) ~= prediction_count + label_count + matched_count
 for _, queue in ipairs(queues) do lost = lost or queue.stored < queue.size end
 if lost then
-  book(PREDICTIONS + PENDING, -unlabelled) book(PREDICTIONS + EVICTED, unlabelled)
-  book(LABELS + PENDING, -label_count) book(LABELS + EVICTED, label_count)
+  tally(PREDICTIONS + PENDING, -unlabelled) tally(PREDICTIONS + EVICTED, unlabelled)
+  tally(LABELS + PENDING, -label_count) tally(LABELS + EVICTED, label_count)
   for _, queue in ipairs(queues) do queue.size, queue.stored, queue.lengths = 0, 0, {0, 0} end
 end
 
@@ -95,14 +87,14 @@ end
 
 local function keys_of(elements)
   local wanted = {}
-  for i = 1, #elements do wanted[i] = sub(elements[i], 1, 16) end
+  for i = 1, #elements do wanted[i] = sub(elements[i], 1, KEY_BYTES) end
   return wanted
 end
 
 local function is_live(queue, element, entry)
   if not entry or entry == DONE_ENTRY then return false end
-  local state, stamp = unpack_bytes('<BI4', entry)
-  return state <= queue.last_state and stamp == unpack_bytes('<I4', element, 17)
+  local state, stamp = unpack_bytes(ENTRY_START, entry)
+  return state <= queue.last_state and stamp == unpack_bytes('<I4', element, ELEMENT_TICKET)
 end
 
 local function load_more(queue)
@@ -126,7 +118,7 @@ local function oldest(queue)
     local element = at <= queue.stored and queue.loaded[at] or queue.fresh[at - queue.stored]
     if not element then return nil end
     if queue == matched then return element end -- bare keys, as none ever goes stale
-    local key = sub(element, 1, 16)
+    local key = sub(element, 1, KEY_BYTES)
     local entry = current(key, queue.entries[at])
     if is_live(queue, element, entry) then return key, entry end
     queue.taken = at
@@ -164,23 +156,23 @@ local function enqueue(queue, key, state, now, time, truth, predicted, cell, sli
   end
 end
 
-local function release(time, patience, truth, predicted, cell, slice, now)
+local function release(time, its_timeout, truth, predicted, cell, slice, now)
   if truth ~= NONE then
-    emit(OUTCOME, truth, predicted, 0, cell, slice, math.min(time + patience, now), now)
+    emit(OUTCOME, truth, predicted, 0, cell, slice, math.min(time + its_timeout, now), now)
   end
 end
 
 function retire(result, now, key, entry)
-  local state, _, _, time, patience, truth, predicted, cell, slice = unpack_bytes(ENTRY, entry)
+  local state, _, _, time, its_timeout, truth, predicted, cell, slice = unpack_bytes(ENTRY, entry)
   local queue, side = predictions, PREDICTIONS
   if state == EARLY then
     queue, side = labels, LABELS
   else
-    release(time, patience, truth, predicted, cell, slice, now)
+    release(time, its_timeout, truth, predicted, cell, slice, now)
   end
   queue.size = queue.size - 1
   if state == HELD then return remember_match(key) end
-  book(side + PENDING, -1) book(side + result, 1)
+  tally(side + PENDING, -1) tally(side + result, 1)
   changed[key] = false
 end
 
@@ -188,7 +180,7 @@ local function expire_queue(queue, now, limit)
   while true do
     local key, entry = oldest(queue)
     if not key then return math.huge end
-    local deadline = unpack_bytes('<d', entry, 6)
+    local deadline = unpack_bytes('<d', entry, ENTRY_DEADLINE)
     if limit == 0 or now < deadline then return deadline end
     retire(EXPIRED, now, key, entry)
     limit = limit - 1
@@ -205,34 +197,34 @@ local function find(key, stored, time, now)
   local entry = current(key, stored)
   if not entry then return nil end
   if entry == DONE_ENTRY then return DONE end
-  local state, stamp, deadline, since, patience, truth, predicted, cell, slice =
+  local state, stamp, deadline, since, its_timeout, truth, predicted, cell, slice =
     unpack_bytes(ENTRY, entry)
-  if now >= deadline or time >= since + patience then
+  if now >= deadline or time >= since + its_timeout then
     retire(EXPIRED, now, key, entry)
     return changed[key] and DONE or nil
   end
-  return state, since, truth, patience, predicted, cell, slice, stamp, deadline
+  return state, since, truth, its_timeout, predicted, cell, slice, stamp, deadline
 end
 
 local function match(held, truth, predicted, group, cell, slice, predicted_at, time)
-  book(PREDICTIONS + MATCHED, 1) book(LABELS + MATCHED, 1)
+  tally(PREDICTIONS + MATCHED, 1) tally(LABELS + MATCHED, 1)
   local delay = time > predicted_at and time - predicted_at or 0
   emit(MATCH, held and NONE or truth, predicted, group, cell, slice, time, delay)
 end
 
 local function take_prediction(at, key, stored, predicted, cell, slice, time, now)
   local state, labelled_at, truth = find(key, stored, time, now)
-  if state and state ~= EARLY then return book(PREDICTIONS + DUPLICATE, 1) end
+  if state and state ~= EARLY then return tally(PREDICTIONS + DUPLICATE, 1) end
   pass_on(at)
   if not state then
-    book(PREDICTIONS + PENDING, 1)
+    tally(PREDICTIONS + PENDING, 1)
     enqueue(predictions, key, UNLABELLED, now, time, default_label, predicted, cell, slice)
   elseif labelled_at >= time + timeout then
-    book(PREDICTIONS + EXPIRED, 1)
+    tally(PREDICTIONS + EXPIRED, 1)
     release(time, timeout, default_label, predicted, cell, slice, now)
   else
     labels.size = labels.size - 1
-    book(LABELS + PENDING, -1)
+    tally(LABELS + PENDING, -1)
     local held = default_label ~= NONE
     match(held, truth, predicted, 0, cell, slice, time, labelled_at)
     if not held then return remember_match(key) end
@@ -241,22 +233,22 @@ local function take_prediction(at, key, stored, predicted, cell, slice, time, no
 end
 
 local function take_label(at, key, stored, truth, group, no_slice, time, now)
-  local state, since, default, patience, predicted, cell, slice, stamp, deadline =
+  local state, since, default, its_timeout, predicted, cell, slice, stamp, deadline =
     find(key, stored, time, now)
-  if state and state ~= UNLABELLED then return book(LABELS + DUPLICATE, 1) end
-  if state and since < time + patience then
-    book(PREDICTIONS + PENDING, -1)
+  if state and state ~= UNLABELLED then return tally(LABELS + DUPLICATE, 1) end
+  if state and since < time + its_timeout then
+    tally(PREDICTIONS + PENDING, -1)
     match(default ~= NONE, truth, predicted, group, cell, slice, since, time)
     if default == NONE then
       predictions.size = predictions.size - 1
       return remember_match(key)
     end
-    changed[key] = pack(ENTRY, HELD, stamp, deadline, since, patience, truth, predicted, cell, slice)
+    changed[key] = pack(ENTRY, HELD, stamp, deadline, since, its_timeout, truth, predicted, cell, slice)
     return
   end
   pass_on(at)
-  if state then return book(LABELS + EXPIRED, 1) end
-  book(LABELS + PENDING, 1)
+  if state then return tally(LABELS + EXPIRED, 1) end
+  tally(LABELS + PENDING, 1)
   enqueue(labels, key, EARLY, now, time, truth, NONE, NONE, no_slice)
 end
 
@@ -264,13 +256,13 @@ if keys == '' then
   run_end = #rows
 else
   local ids, count = {}, 0
-  for i = 1, #keys / 16 do ids[i] = sub(keys, 16 * i - 15, 16 * i) end
+  for i = 1, #keys / KEY_BYTES do ids[i] = sub(keys, KEY_BYTES * (i - 1) + 1, KEY_BYTES * i) end
   local entries = fetch(ids)
-  for at = 1, #rows, 40 do
-    local kind, truth, predicted, group, cell, slice, time, now = unpack_bytes(EVENT, rows, at)
+  for at = 1, #rows, EVENT_BYTES do
+    local kind, truth, predicted, group, cell, slice, time, now = unpack_bytes(EVENT_IN, rows, at)
     if kind == PREDICTION or kind == LABEL then
       count = count + 1
-      if now >= due and shipped_at >= due then expire(math.min(now, shipped_at), 8) end
+      if now >= due and sent_at >= due then expire(math.min(now, sent_at), 8) end
       if kind == LABEL then
         take_label(at, ids[count], entries[count], truth, group, slice, time, now)
       else
@@ -281,7 +273,7 @@ else
     end
   end
 end
-expire(shipped_at, expiry_limit)
+expire(sent_at, expiry_limit)
 end_run()
 
 
@@ -313,15 +305,15 @@ for key, entry in pairs(changed) do
     removed[#removed + 1] = key
   end
 end
-local entry = notes .. pack('<iiiiiiiiii', unpack(books)) .. table.concat(events)
+local entry = notes .. pack(COUNTS, unpack(counts)) .. table.concat(events)
 
 if rows == '' then -- deleting first lets a full Redis shrink
   call_in_parts('HDEL', ENTRIES, removed)
   removed = {}
 end
-redis.call('HSET', WRITERS, writer, pack('<dd', sequence, tonumber(redis.call('TIME')[1])))
+redis.call('HSET', WRITERS, writer, pack(WRITER, sequence, tonumber(redis.call('TIME')[1])))
 redis.call('HSET', STATE, log_field(head + 1), entry, 'head', head + 1, 'ticket', ticket,
-  'unlabelled', unlabelled + books[PREDICTIONS + PENDING], 'predictions', predictions.size,
+  'unlabelled', unlabelled + counts[PREDICTIONS + PENDING], 'predictions', predictions.size,
   'labels', labels.size, 'matched', matched.size, 'due', string.format('%.17g', due))
 if lost then redis.call('UNLINK', unpack(KEYS, 4)) end
 call_in_parts('HDEL', ENTRIES, removed)

@@ -1,7 +1,7 @@
 -- Finds a monitor or, given a schema, creates it. Returns the store's id, and the monitor's epoch
 -- and schema.
 
-local name, schema, new_id, new_epoch = unpack(ARGV, 3)
+local name, schema, new_id, new_epoch = unpack(ARGV, 2)
 
 local exists = store_exists()
 check_types()
@@ -15,7 +15,7 @@ if exists and not id then error('STREAMEVAL_CORRUPT id') end
 
 if not exists then
   id = new_id
-  redis.call('HSET', STORE, 'format', FORMAT, 'id', id)
+  redis.call('HSET', STORE, 'format', STORE_VERSION, 'id', id)
 end
 if not epoch then
   epoch, stored_schema = new_epoch, schema

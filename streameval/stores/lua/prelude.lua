@@ -1,8 +1,8 @@
--- Comes before every script. Redis never rolls a script back, so each one finishes reading and
--- checking before its first write.
+-- Comes before every script, after the layouts and codes from format.py. Redis never rolls a script
+-- back, so each one finishes reading and checking before its first write.
 
 local STORE, STATE, WRITERS, ENTRIES = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local FORMAT, EPOCH = ARGV[1], ARGV[2]
+local EPOCH = ARGV[1]
 local AT_A_TIME = 2000 -- arguments to one command; Lua's stack holds 8000
 
 -- Whether there is a store here. Refuses one that is not ours, or of another format.
@@ -12,7 +12,7 @@ local function store_exists()
     if redis.call('EXISTS', STORE) == 1 then error('STREAMEVAL_FOREIGN') end
     return false
   end
-  if format ~= FORMAT then error('STREAMEVAL_FORMAT ' .. format .. ' ') end
+  if format ~= STORE_VERSION then error('STREAMEVAL_FORMAT ' .. format .. ' ') end
   return true
 end
 

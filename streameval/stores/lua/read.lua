@@ -1,7 +1,7 @@
 -- Returns the head, the checkpoint's position, the next deadline, the checkpoint if the reader
 -- needs it, and log entries.
 
-local after, limit = tonumber(ARGV[3]), tonumber(ARGV[4])
+local after, limit = tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local head, trimmed, saved = state_numbers('head', 'trimmed', 'checkpoint_position')
 local reply = {head, saved, redis.call('HGET', STATE, 'due') or 'inf', ''}

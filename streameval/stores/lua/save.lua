@@ -1,7 +1,7 @@
 -- Replaces an older checkpoint, trims the log and forgets old writers.
 
-local checkpoint, position, trim_to = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
-local stale = tonumber(redis.call('TIME')[1]) - tonumber(ARGV[6])
+local checkpoint, position, trim_to = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local stale = tonumber(redis.call('TIME')[1]) - tonumber(ARGV[5])
 
 local head, trimmed, saved = state_numbers('head', 'trimmed', 'checkpoint_position')
 if position <= saved or position > head then return 0 end
@@ -10,7 +10,7 @@ local old_entries, old_writers = {}, {}
 for each = trimmed + 1, trim_to do old_entries[#old_entries + 1] = log_field(each) end
 local writers = redis.call('HGETALL', WRITERS)
 for i = 1, #writers, 2 do
-  local _, seen = struct.unpack('<dd', writers[i + 1])
+  local _, seen = struct.unpack(WRITER, writers[i + 1])
   if seen < stale then old_writers[#old_writers + 1] = writers[i] end
 end
 

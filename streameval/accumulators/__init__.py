@@ -1,1 +1,0 @@
-"""The counting state: windows, histograms and the alarm. Compiled where a C compiler exists."""

@@ -1,0 +1,1 @@
+"""Where a monitor's state lives: in this process, or in a store that processes share."""

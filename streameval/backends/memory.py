@@ -1,0 +1,96 @@
+"""State that stays in this process."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from streameval.alarms.callbacks import AlarmCallback
+from streameval.backends.backend import Status
+from streameval.counts import commands
+from streameval.counts.state import MonitorState
+from streameval.errors import Reason, logger
+from streameval.event import Event
+from streameval.join.join import Join
+from streameval.runtime.clock import Clock
+from streameval.runtime.forks import ForkAware
+from streameval.runtime.lock import Lock
+from streameval.settings import Settings
+from streameval.sink import LockedSink, Sink
+
+EXPIRED_AT_A_TIME = 1000
+
+
+class MemoryBackend(ForkAware):
+    store_id = None
+
+    def __init__(
+        self, name: str, settings: Settings, clock: Clock, on_alarm: AlarmCallback
+    ) -> None:
+        self._name, self._clock, self._on_alarm = name, clock, on_alarm
+        self._forked = False
+        self.lock = Lock()
+        self.lock.callback = self._after_release
+        positive = settings.index_of(settings.positive)
+        self.state = MonitorState(len(settings.classes), positive, clock, self.lock)
+        self.state.max_slices = settings.max_slices
+        self.state.configure(settings.windows, settings.alarms)
+        self._join = Join(self.state, self.state.join_counts, settings.join())
+        self.sink: Sink = LockedSink(self.lock, self._join)
+        self.local_state = self.state
+        self.watch_forks()
+
+    def record_batch(self, chunks: Iterable[list[Event]], *, may_wait: bool) -> None:
+        for events in chunks:
+            self.sink.record_all(events)
+
+    def record_pairs(self, words: Any, time: float) -> bool:
+        with self.lock:
+            return self.state.add_pairs(words, time)
+
+    def command(self, command: commands.Command) -> None:
+        with self.lock:
+            commands.apply(command, self.state)
+
+    def count_error(self, reason: Reason) -> None:
+        with self.lock:
+            self.state.count_error(reason, 1)
+
+    def refresh(self) -> Callable[[float], None]:
+        now = self._clock.read()
+        while now >= self._join.due:
+            with self.lock:
+                self._join.expire(now, EXPIRED_AT_A_TIME)
+        return lambda seconds: None
+
+    def status(self) -> Status:
+        with self.lock:
+            return Status(up=True, buffered=0, errors=dict(self.state.errors))
+
+    def flush(self, timeout: float) -> None:
+        self.refresh()
+
+    def close(self) -> None:
+        pass
+
+    def abandon(self) -> None:
+        pass
+
+    def _after_release(self) -> None:
+        forked, self._forked = self._forked, False
+        if forked:
+            logger.warning(
+                "monitor %r is in use after a fork, so each process counts and joins on its own. "
+                "Give it store='sqlite:///PATH' or store='redis://HOST' to share one state.",
+                self._name,
+            )
+        self._on_alarm.deliver(self.state.transitions, self.count_error)
+
+    def before_fork(self) -> None:
+        self.lock.__enter__()  # so that the child's copy is not half-way through an event
+
+    def after_fork_in_parent(self) -> None:
+        self.lock.__exit__()
+
+    def after_fork_in_child(self) -> None:
+        self.lock.reset()
+        self._on_alarm.reset()
+        self._forked = self.lock.callback_due = True

@@ -1,0 +1,43 @@
+"""Small integers with a fixed meaning. They are stored, and codes.pxd repeats them for C."""
+
+NONE = -1  # in place of a class or a score
+
+# Kinds of event
+UPDATE = 0  # a prediction, with its label if there is one
+PREDICTION = 1  # a prediction with an id
+LABEL = 2  # a label with an id; past the join, one that has no prediction yet
+MATCH = 3  # a label that met its prediction; without a truth if the outcome is held back
+OUTCOME = 4  # an outcome that was held back for `default_label`
+RELEASE = 5  # the end of an unordered group of labels
+
+# A score travels as one integer: its histogram cell, and above it its probability in fixed point.
+CELL_BITS = 16
+CELL_MASK = 65535
+SCORE_CELLS = 934  # two for each bin: below the threshold, and not
+CERTAIN = 10_000_000
+
+TABLE_GROUP = -1  # the group of a table of counts; those of `record_labels` are positive
+
+# What has become of the ids in the join: a side plus a result is an index.
+PREDICTIONS = 0
+LABELS = 5
+MATCHED = 0
+DUPLICATE = 1
+EXPIRED = 2
+EVICTED = 3
+PENDING = 4
+JOIN_COUNTS = 10
+RESULTS = ("matched", "duplicate", "expired", "evicted")
+
+# The states of an id in the join
+UNLABELLED = 0  # a prediction that waits for its label
+HELD = 1  # a labelled prediction that waits out its timeout, for `default_label`
+EARLY = 2  # a label that waits for its prediction
+DONE = 3  # matched, and remembered so that repeats are known
+GONE = 4
+
+# Slice ids with a meaning of their own
+WHOLE = 0  # all traffic
+OTHER = 1  # the slices past the cap
+
+MAX_SECONDS_AHEAD = 300

@@ -1,0 +1,84 @@
+"""Changes to a state that are not single events. Each is plain JSON, so a store can log it."""
+
+import zlib
+from typing import Any, NamedTuple
+
+from streameval import codes
+from streameval.counts.state import MonitorState
+from streameval.errors import Reason
+from streameval.event import Event, SliceKey, new_event
+
+Command = dict[str, Any]
+
+MAX_BATCH_IDS = 10_000
+MAX_COUNT = 10**11  # in one row; keeps a sum of fixed-point probabilities within 64 bits
+
+
+class Row(NamedTuple):
+    """So many events that are alike. `kind` is UPDATE or MATCH; `delay` is -1 if unknown."""
+
+    kind: int
+    truth: int
+    predicted: int
+    score: int
+    slice_id: int
+    values: tuple[str, ...]
+    time: float
+    delay: float
+    copies: int
+
+    @classmethod
+    def of(cls, event: Event) -> "Row":
+        key = event.slice or SliceKey(codes.WHOLE, ())
+        numbers = event.kind, event.truth, event.predicted, event.score
+        return cls(*numbers, key.id, key.values or (), event.time, event.delay, event.copies)
+
+    def as_event(self) -> Event:
+        event = new_event(self.kind, self.time, self.time)
+        event.truth, event.predicted, event.score = self.truth, self.predicted, self.score
+        event.delay, event.copies, event.group = self.delay, self.copies, codes.TABLE_GROUP
+        if self.slice_id != codes.WHOLE:
+            event.slice = SliceKey(self.slice_id, tuple(self.values))
+        return event
+
+
+def reset_alarm(time: float) -> Command:
+    return {"do": "reset_alarm", "time": time}
+
+
+def remove_slice(slice_id: int, time: float) -> Command:
+    return {"do": "remove_slice", "slice": slice_id, "time": time}
+
+
+def add_counts(
+    batch_id: str, rows: list[Event], join_counts: list[int], invalid: int, time: float
+) -> Command:
+    table = {"batch": batch_id, "rows": list(map(Row.of, rows)), "books": join_counts}
+    return {"do": "add_counts", **table, "invalid": invalid, "time": time}
+
+
+def apply(command: Command, state: MonitorState) -> None:
+    match command["do"]:
+        case "reset_alarm":
+            state.alarms.reset(command["time"])
+        case "remove_slice":
+            state.remove_slice(command["slice"], command["time"])
+        case "add_counts":
+            _add_counts(command, state)
+        case unknown:
+            raise ValueError(f"unknown command {unknown!r}")
+
+
+def _add_counts(command: Command, state: MonitorState) -> None:
+    if command["batch"] in state.batch_ids:
+        return
+    rows = [Row(*row).as_event() for row in command["rows"]]
+    for row in rows:  # they may come from a store
+        if not (row.is_in_range(state.scope_settings.classes) and 0 < row.copies <= MAX_COUNT):
+            raise ValueError(f"a row of counts is out of range: {Row.of(row)}")
+    state.batch_ids[command["batch"]] = None
+    if len(state.batch_ids) > MAX_BATCH_IDS:
+        del state.batch_ids[next(iter(state.batch_ids))]
+    state.add_join_counts(command["books"])
+    state.count_error(Reason.INVALID_EVENT, command["invalid"])
+    state.record_table(rows, zlib.crc32(ascii(command["batch"]).encode()), command["time"])

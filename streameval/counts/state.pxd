@@ -1,0 +1,43 @@
+cimport cython
+
+from streameval cimport codes
+from streameval.alarms.alarm_set cimport AlarmSet
+from streameval.counts.scope cimport Scope, ScopeSettings
+from streameval.event cimport Event, SliceKey, new_event
+from streameval.sink cimport Sink
+from streameval.runtime.clock cimport Clock
+from streameval.runtime.lock cimport Lock
+
+
+cdef class MonitorState(Sink):
+    cdef readonly ScopeSettings scope_settings
+    cdef readonly Clock clock
+    cdef readonly Lock lock
+    cdef readonly Scope whole
+    cdef readonly AlarmSet alarms
+    cdef readonly dict slices, retired, errors, batch_ids
+    cdef readonly object transitions
+    cdef readonly long long[::1] join_counts, delays
+    cdef readonly double delay_sum, last_label
+    cdef public long long max_slices, outcomes
+    cdef double[::1] delay_bounds
+    cdef Event reused
+
+    cdef int record(self, Event event) except -1
+    @cython.locals(now=double)
+    cdef int update_now(self, int truth, int predicted, long long score, SliceKey slice_key) except -1
+    @cython.locals(row=Event, scope=Scope)
+    cpdef record_table(self, list rows, seed, double time)
+    @cython.final
+    cdef inline int _count(self, Event event, Scope scope) except -1
+    @cython.final
+    cdef inline int _note_label(self, double time) except -1
+    @cython.locals(bucket=Py_ssize_t)
+    cdef int _note_delay(self, double delay, long long copies) except -1
+    @cython.locals(index=Py_ssize_t)
+    cpdef add_join_counts(self, changes)
+    @cython.locals(scope=Scope)
+    cdef Scope _admit(self, SliceKey slice_key, long long predictions)
+    @cython.locals(scope=Scope)
+    cdef Scope _origin(self, slice_id)
+    cdef Scope _scope_of_row(self, Event row)

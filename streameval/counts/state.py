@@ -1,0 +1,222 @@
+"""All that one monitor has counted. The same events in the same order give the same state."""
+
+from __future__ import annotations
+
+from array import array
+from collections import deque
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import Any
+
+from streameval import codes
+from streameval.alarms.alarm_set import AlarmSet
+from streameval.alarms.callbacks import Transition
+from streameval.alarms.kinds import AlarmSettings
+from streameval.counts.pairs import PAIRS_PER_WORD
+from streameval.counts.scope import Scope, ScopeSettings
+from streameval.counts.windows import Window
+from streameval.errors import Reason
+from streameval.event import OTHER_VALUE, Event, SliceKey, new_event
+from streameval.metrics.bins import DELAY_BOUNDS
+from streameval.runtime.arrays import fill, to_bytes, zeros
+from streameval.runtime.clock import Clock
+from streameval.runtime.lock import Lock
+from streameval.sink import Sink
+
+MAX_RETIRED = 10_000
+
+
+class MonitorState(Sink):
+    """Whoever uses it holds its lock, whose callback is due when there are `transitions`."""
+
+    def __init__(self, classes: int, positive: int, clock: Clock, lock: Lock) -> None:
+        self.scope_settings = ScopeSettings(classes, positive, clock)
+        self.clock = clock
+        self.lock = lock
+        self.whole = Scope(self.scope_settings, codes.WHOLE, ())
+        self.slices: dict[int, Scope] = {}
+        self.max_slices = 0
+        self.retired: dict[int, None] = {}
+        self.alarms = AlarmSet(classes, positive, self.report)
+        self.transitions: deque[Transition] = deque()
+        self.outcomes = 0
+        self.join_counts = zeros(codes.JOIN_COUNTS)
+        self.delay_bounds = array("d", DELAY_BOUNDS)
+        self.delays = zeros(len(DELAY_BOUNDS) + 1)
+        self.delay_sum = 0.0
+        self.last_label = -inf
+        self.errors: dict[str, int] = {}
+        self.batch_ids: dict[str, None] = {}
+        self.reused = new_event(codes.UPDATE, 0, 0)
+
+    def configure(self, windows: Sequence[Window], alarms: Iterable[AlarmSettings]) -> None:
+        """Keep just these windows and alarms. New ones start empty."""
+        self.scope_settings.sizes = [window.size for window in windows if window.size]
+        self.scope_settings.spans = [window.span for window in windows if window.span]
+        for scope in (self.whole, *self.slices.values()):
+            scope.follow_settings()
+        self.alarms.configure(alarms)
+
+    def record(self, event: Event) -> None:
+        if event.kind == codes.RELEASE:
+            self.alarms.release(event.group, event.time)
+        elif event.slice is None:
+            self._count(event, None)
+        elif event.kind <= codes.PREDICTION:
+            self._count(event, self._admit(event.slice, 1))
+        else:
+            self._count(event, self._origin(event.slice.id))
+
+    def update_now(
+        self, truth: int, predicted: int, score: int, slice_key: SliceKey | None
+    ) -> None:
+        """Count an UPDATE without making an event for it. Takes the lock itself."""
+        now = self.clock.read()
+        self.lock.acquire()
+        try:
+            self.reused.truth, self.reused.predicted = truth, predicted
+            self.reused.score, self.reused.time = score, now
+            if slice_key is None:
+                self._count(self.reused, None)
+            else:
+                self._count(self.reused, self._admit(slice_key, 1))
+        finally:
+            self.lock.release()
+
+    def record_table(self, rows: list[Event], seed: int, time: float) -> None:
+        """Count events that stand for many each, and have no order."""
+        scopes = [self._scope_of_row(row) for row in rows]
+        for row, scope in zip(rows, scopes, strict=True):
+            self.whole.prepare_for(row)
+            if scope is not None:
+                scope.prepare_for(row)
+        for row, scope in zip(rows, scopes, strict=True):
+            if row.kind == codes.UPDATE or row.truth != codes.NONE:
+                self._count(row, scope)
+        for scope in {self.whole, *scopes}:
+            if scope is not None:
+                scope.end_table(seed)
+        self.alarms.release(codes.TABLE_GROUP, time)
+
+    def _count(self, event: Event, scope: Scope | None) -> None:
+        """Count an event in the whole and, if it has one, in its slice's `scope`."""
+        if event.kind <= codes.PREDICTION:
+            self.whole.add_prediction(event)
+            if scope is not None:
+                scope.add_prediction(event)
+        if event.kind != codes.OUTCOME and (event.truth != codes.NONE or event.kind >= codes.LABEL):
+            self._note_label(event.time)
+            if event.delay >= 0:
+                self._note_delay(event.delay, event.copies)
+        if event.truth != codes.NONE and event.predicted != codes.NONE:
+            self.outcomes += event.copies
+            self.whole.add_outcome(event)
+            if scope is not None:
+                scope.add_outcome(event)
+        if self.alarms.first is not None:
+            self.alarms.observe(event, codes.WHOLE if scope is None else scope.slice_id)
+
+    def add_pairs(self, words: Any, time: float) -> bool:
+        """Take words from `pack_pairs`, unless an alarm or a series needs to see each event."""
+        if self.alarms.first is not None or not self.whole.takes_pairs():
+            return False
+        self.whole.add_pairs(words, time)
+        self.outcomes += PAIRS_PER_WORD * len(words)
+        self._note_label(time)
+        return True
+
+    def _note_label(self, time: float) -> None:
+        if time > self.last_label:
+            self.last_label = time
+        elif self.last_label > self.clock.latest + codes.MAX_SECONDS_AHEAD:
+            self.last_label = time  # the clock was set back
+
+    def _note_delay(self, delay: float, copies: int) -> None:
+        bucket = 0
+        while bucket < len(self.delay_bounds) and delay > self.delay_bounds[bucket]:
+            bucket += 1
+        self.delays[bucket] += copies
+        self.delay_sum += delay * copies
+
+    def count_error(self, reason: str, count: int) -> None:
+        self.errors[reason] = self.errors.get(reason, 0) + count
+
+    def add_join_counts(self, changes: Sequence[int]) -> None:
+        for index, change in zip(range(codes.JOIN_COUNTS), changes, strict=True):
+            self.join_counts[index] += change
+
+    def _admit(self, slice_key: SliceKey, predictions: int) -> Scope:
+        """The slice for a prediction: its own if there is room, or else the overflow's."""
+        scope = self.slices.get(slice_key.id)
+        if scope is not None:
+            return scope
+        self.retired.pop(slice_key.id, None)
+        slice_id, values = slice_key.id, slice_key.values or ()
+        if len(self.slices) - (codes.OTHER in self.slices) >= self.max_slices:
+            self.count_error(Reason.SLICE_OVERFLOW, predictions)
+            slice_id, values = codes.OTHER, (OTHER_VALUE,) * len(values)
+        if slice_id not in self.slices:
+            self.slices[slice_id] = Scope(self.scope_settings, slice_id, values)
+        return self.slices[slice_id]
+
+    def _origin(self, slice_id: int) -> Scope | None:
+        """The slice that took a prediction, unless it has since been removed."""
+        scope = self.slices.get(slice_id)
+        if scope is None and slice_id not in self.retired:
+            return self.slices.get(codes.OTHER)
+        return scope
+
+    def _scope_of_row(self, row: Event) -> Scope | None:
+        predictions = row.copies if row.kind == codes.UPDATE else 0
+        if row.slice is None or (not predictions and row.slice.id in self.retired):
+            return None
+        return self._admit(row.slice, predictions)
+
+    def remove_slice(self, slice_id: int, time: float) -> None:
+        if slice_id in self.slices:
+            self.alarms.remove_slice(slice_id, time)
+            del self.slices[slice_id]
+            self.retired[slice_id] = None
+            if len(self.retired) > MAX_RETIRED:
+                del self.retired[next(iter(self.retired))]
+
+    def scope(self, slice_id: int) -> Scope | None:
+        return self.whole if slice_id == codes.WHOLE else self.slices.get(slice_id)
+
+    def report(self, transition: Transition) -> None:
+        """Queue the news that an alarm opened or closed."""
+        if (scope := self.scope(transition.slice_id)) is not None:
+            known = transition._replace(slice_values=scope.values, outcomes=self.outcomes)
+            self.transitions.append(known)
+            self.lock.callback_due = True
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "whole": self.whole.dump(),
+            "slices": [[each.slice_id, each.values, each.dump()] for each in self.slices.values()],
+            "retired": list(self.retired),
+            "alarms": self.alarms.dump(),
+            "outcomes": self.outcomes,
+            "books": to_bytes(self.join_counts),
+            "delays": to_bytes(self.delays),
+            "delay_sum": self.delay_sum,
+            "last_label": None if self.last_label == -inf else self.last_label,
+            "errors": dict(self.errors),
+            "batch_ids": list(self.batch_ids),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Fill a new state that has been configured as the dumped one was."""
+        self.whole.restore(state["whole"])
+        for slice_id, values, stored in state["slices"]:
+            self.slices[slice_id] = Scope(self.scope_settings, slice_id, tuple(values))
+            self.slices[slice_id].restore(stored)
+        self.retired = dict.fromkeys(state["retired"])
+        self.alarms.restore(state["alarms"])
+        self.outcomes = state["outcomes"]
+        fill(self.join_counts, state["books"])
+        fill(self.delays, state["delays"])
+        self.delay_sum = state["delay_sum"]
+        self.last_label = -inf if state["last_label"] is None else state["last_label"]
+        self.errors = state["errors"]
+        self.batch_ids = dict.fromkeys(state["batch_ids"])

@@ -1,0 +1,27 @@
+cimport cython
+
+from streameval cimport codes
+from streameval.counts.windows cimport CountWindow, TimeWindow
+from streameval.event cimport Event
+from streameval.runtime.clock cimport Clock
+
+
+@cython.final
+cdef class WindowedCounts:
+    cdef int code_count
+    cdef bint weighted
+    cdef Clock clock
+    cdef long long[::1] totals
+    cdef dict by_size, by_span
+    cdef CountWindow first_counted
+    cdef TimeWindow first_timed
+    cdef list table
+
+    @cython.locals(counted=CountWindow, timed=TimeWindow)
+    cpdef set_windows(self, sizes, spans)
+    cdef int add(self, int code, long long weight, Event event) except -1
+    cdef inline int _add_unordered(self, int code, long long weight, long long copies, double time) except -1
+    cdef int _add_row(self, int code, long long weight, long long copies) except -1
+    cdef list add_pairs(self, words, double time)
+    @cython.locals(counted=CountWindow, timed=TimeWindow)
+    cpdef read(self, size, span)

@@ -1,0 +1,238 @@
+"""Sliding windows over a stream of small integer codes, each with an optional weight.
+
+A window's cells hold a count for each code and then, if weighted, a sum of weights for each.
+"""
+
+from __future__ import annotations
+
+from bisect import insort
+from math import floor, inf
+from typing import Any, NamedTuple
+
+from streameval import codes
+from streameval.counts.pairs import count_pairs
+from streameval.pickles import keep_old_path
+from streameval.runtime.arrays import fill, to_bytes, zeros
+from streameval.runtime.clock import Clock
+
+WEIGHT_BITS = 24
+WORD_MASK = 0xFFFF_FFFF_FFFF_FFFF
+BUCKETS_PER_SPAN = 64  # so nothing older than 1 + 1/64 spans is counted
+FIRST_ROWS = BUCKETS_PER_SPAN + 3
+
+
+class Window(NamedTuple):
+    """The last `size` outcomes, the last `span` seconds, or with neither, all time."""
+
+    label: str
+    size: int | None = None
+    span: float | None = None
+
+
+ALL_TIME = Window("all")
+
+keep_old_path("streameval.accumulators.window", Window)
+
+
+def entry_bits(code_count: int, weighted: bool) -> int:
+    """The room that one event takes in a count window: a power of two, so none straddles words."""
+    needed = (code_count - 1).bit_length() + (WEIGHT_BITS if weighted else 0)
+    return 1 << (needed - 1).bit_length()
+
+
+class CountWindow:
+    """Exactly the last `size` events, in a bit-packed ring.
+
+    The ring starts full of code 0, so that every push has something to evict; `blanks` is how many
+    of those are left.
+    """
+
+    def __init__(self, size: int, code_count: int, weighted: bool) -> None:
+        self.size = size
+        self.next: CountWindow | None = None
+        self.code_count = code_count
+        self.code_bits = (code_count - 1).bit_length()
+        self.bits = entry_bits(code_count, weighted)
+        # Two spare words keep a whole-word write clear of the events not yet evicted.
+        self.word_count = size * self.bits // 64 + 3
+        self.words = zeros(self.word_count, "Q")
+        self.end = 64 * self.word_count
+        self.head = size * self.bits
+        self.tail = 0
+        self.blanks = size
+        # Room for whatever the code's bits can spell, so that no stored ring indexes past it.
+        self.code_mask = (1 << self.code_bits) - 1
+        self.entry_mask = WORD_MASK >> (64 - self.bits)
+        self.cells = zeros(code_count + self.code_mask + 1 if weighted else self.code_mask + 1)
+        self.weighted = weighted
+
+    def add(self, code: int, weight: int) -> None:
+        entry = weight << self.code_bits | code
+        head, tail = self.head, self.tail
+        if head & 63:
+            entry = self.words[head >> 6] | entry << (head & 63)
+        self.words[head >> 6] = entry
+        evicted = self.words[tail >> 6] >> (tail & 63) & self.entry_mask
+        head, tail = head + self.bits, tail + self.bits
+        self.head = 0 if head == self.end else head
+        self.tail = 0 if tail == self.end else tail
+        self.cells[code] += 1
+        if self.blanks:
+            self.blanks -= 1
+        else:
+            self.cells[evicted & self.code_mask] -= 1
+        if self.weighted:
+            self.cells[self.code_count + code] += weight
+            self.cells[self.code_count + (evicted & self.code_mask)] -= evicted >> self.code_bits
+        if self.next is not None:
+            self.next.add(code, weight)
+
+    def add_pairs(self, words: Any, added: list[int]) -> None:
+        """Push words from `pack_pairs`, which hold `added` of each code."""
+        if (excess := len(words) - self.word_count) > 0:  # these would only be pushed out again
+            words = words[excess:]
+            added = count_pairs(words)
+        pushed_out = zeros(len(words), "Q")
+        self._swap_words(words, pushed_out)
+        blanks = min(self.blanks, sum(added))
+        self.blanks -= blanks
+        self.cells[0] += blanks
+        evicted = [blanks, 0, 0, 0] if self.blanks else count_pairs(pushed_out)
+        for code in range(4):
+            self.cells[code] += added[code] - evicted[code]
+
+    def _swap_words(self, words: Any, evicted: Any) -> None:
+        full = WORD_MASK  # C drops the bits shifted past a word, and Python must be told to
+        ring, last = self.words, self.word_count - 1
+        head, head_shift = self.head >> 6, self.head & 63
+        tail, tail_shift = self.tail >> 6, self.tail & 63
+        carry = ring[head] if head_shift else 0
+        for i in range(len(words)):
+            ring[head] = carry | words[i] << head_shift & full
+            head = 0 if head == last else head + 1
+            ring[head] = carry = words[i] >> 1 >> (63 - head_shift)  # C cannot shift by 64
+            low = ring[tail] >> tail_shift
+            tail = 0 if tail == last else tail + 1
+            evicted[i] = low | ring[tail] << 1 << (63 - tail_shift) & full
+        self.head, self.tail = head << 6 | head_shift, tail << 6 | tail_shift
+
+    def copy_into(self, cells: Any) -> None:
+        for cell in range(len(cells)):
+            cells[cell] = self.cells[cell]
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "tail": self.tail // self.bits,
+            "blanks": self.blanks,
+            "words": to_bytes(self.words),
+            "cells": to_bytes(self.cells),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if not (0 <= state["tail"] < self.end // self.bits and 0 <= state["blanks"] <= self.size):
+            raise ValueError("a count window's position is out of range")
+        self.tail = state["tail"] * self.bits
+        self.head = (self.tail + self.size * self.bits) % self.end
+        self.blanks = state["blanks"]
+        fill(self.words, state["words"])
+        fill(self.cells, state["cells"])
+
+
+class TimeWindow:
+    """The events of the last `span` seconds, counted in buckets of a 64th of it.
+
+    Buckets are rows of one array. It grows only for events dated ahead of the clock.
+    """
+
+    def __init__(self, span: float, code_count: int, weighted: bool, clock: Clock) -> None:
+        self.span = span
+        self.next: TimeWindow | None = None
+        self.clock = clock
+        self.rate = BUCKETS_PER_SPAN / span
+        self.code_count = code_count
+        self.width = 2 * code_count if weighted else code_count
+        self.cells = zeros(FIRST_ROWS * self.width)
+        self.offsets: dict[int, int] = {}  # where each bucket's row starts
+        self.free: list[int] = []
+        self.buckets: list[int] = []  # in order
+        self.offset = 0
+        self.start = inf  # the bucket at `offset`
+
+    def add(self, code: int, weight: int, copies: int, time: float) -> None:
+        position = time * self.rate
+        if self.start <= position < self.start + 1 or self._select(floor(position)):
+            self.cells[self.offset + code] += copies
+            if weight:
+                self.cells[self.offset + self.code_count + code] += weight * copies
+        if self.next is not None:
+            self.next.add(code, weight, copies, time)
+
+    def _select(self, bucket: int) -> bool:
+        """Make a bucket the current one, unless it is too old to be read."""
+        if bucket not in self.offsets:
+            if bucket < self._oldest():
+                return False
+            self._slide()
+        self.offset = self._offset_of(bucket)
+        self.start = bucket
+        return True
+
+    def _oldest(self) -> int:
+        return floor((self.clock.latest - self.span) * self.rate)
+
+    def _offset_of(self, bucket: int) -> int:
+        if bucket not in self.offsets:
+            offset = self.free.pop() if self.free else len(self.offsets) * self.width
+            if offset == len(self.cells):
+                self._grow()
+            self.offsets[bucket] = offset
+            insort(self.buckets, bucket)
+        return self.offsets[bucket]
+
+    def _grow(self) -> None:
+        smaller = to_bytes(self.cells)
+        larger = zeros(2 * len(self.cells))
+        fill(larger[: len(self.cells)], smaller)
+        self.cells = larger
+
+    def _slide(self) -> None:
+        """Drop the buckets that have aged out.
+
+        Buckets too far ahead mean that the clock was set back. Their events have happened, so
+        they move to the present, and age out from there.
+        """
+        now, oldest = self.clock.latest, self._oldest()
+        newest = floor((now + codes.MAX_SECONDS_AHEAD) * self.rate)
+        while self.buckets and self.buckets[0] < oldest:
+            self._drop(self.buckets.pop(0))
+        while self.buckets and self.buckets[len(self.buckets) - 1] > newest:
+            self.clock.is_behind = True
+            present = self._offset_of(floor(now * self.rate))
+            bucket = self.buckets.pop()
+            offset = self.offsets[bucket]
+            for cell in range(self.width):
+                self.cells[present + cell] += self.cells[offset + cell]
+            self._drop(bucket)
+
+    def _drop(self, bucket: int) -> None:
+        offset = self.offsets.pop(bucket)
+        for cell in range(self.width):
+            self.cells[offset + cell] = 0
+        self.free.append(offset)
+        self.start = inf
+
+    def copy_into(self, cells: Any) -> None:
+        self._slide()
+        for offset in self.offsets.values():
+            for cell in range(self.width):
+                cells[cell] += self.cells[offset + cell]
+
+    def dump(self) -> dict[str, Any]:
+        view = memoryview(self.cells)
+        rows = [view[offset : offset + self.width] for offset in self.offsets.values()]
+        return {"buckets": list(self.offsets), "cells": b"".join(rows)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for bucket in state["buckets"]:
+            self._offset_of(bucket)
+        fill(memoryview(self.cells)[: len(self.offsets) * self.width], state["cells"])

@@ -1,0 +1,1 @@
+"""Matches predictions with their labels."""

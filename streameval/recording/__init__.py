@@ -1,0 +1,1 @@
+"""The calls that record: one event at a time, or a batch."""

@@ -1,0 +1,27 @@
+cimport cython
+
+from streameval cimport codes
+from streameval.counts.state cimport MonitorState
+from streameval.event cimport Event, SliceKey, new_event
+from streameval.sink cimport Sink
+from streameval.inputs.encoder cimport Encoder
+
+
+cdef class Recorder:
+    cdef readonly Encoder _encoder
+    cdef readonly SliceKey _slice_key
+    cdef Sink _sink
+    cdef object _count_error
+    cdef MonitorState _state
+    cdef object _first, _second
+
+    @cython.final
+    @cython.locals(truth=int, predicted=int, packed=cython.longlong, value=double)
+    cdef inline bint _took_shortcut(self, y_true, y_pred, score) except -1
+
+    @cython.final
+    cdef inline int _known(self, value) except -2
+
+    @cython.final
+    @cython.locals(now=double, event=Event)
+    cdef int _record(self, int kind, prediction_id, y_true, y_pred, score, timestamp) except -1

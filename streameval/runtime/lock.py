@@ -1,0 +1,73 @@
+"""A re-entrant lock that costs next to nothing in compiled code."""
+
+from collections.abc import Callable
+from threading import RLock
+from time import sleep
+
+from streameval.runtime import native
+
+PAUSE = 0.0001
+
+
+def is_compiled() -> bool:
+    return native.COMPILED
+
+
+class Lock:
+    """Mutual exclusion. Set `callback_due` to have `callback` run once the lock is free again.
+
+    Compiled code keeps the GIL until it calls into Python, so there a plain counter serves as the
+    lock, and a thread waits only if the holder was switched out. Recording calls use `acquire` and
+    `release`. Longer work uses `with`, which lets waiting recording calls go first.
+    """
+
+    def __init__(self) -> None:
+        self.callback: Callable[[], None] | None = None
+        self.callback_due = False
+        self.reset()
+
+    def reset(self) -> None:
+        """Free the lock, in a forked child whose other threads are gone."""
+        self.mutex = RLock()
+        self.holder = 0
+        self.depth = 0
+        self.waiting = 0
+
+    def acquire(self) -> None:
+        thread = native.thread_id()
+        if not native.HOLDS_GIL:
+            self.mutex.acquire()
+        elif self.depth and self.holder != thread:
+            self._wait()
+        self.holder = thread
+        self.depth += 1
+
+    def release(self) -> None:
+        self.depth -= 1
+        call_back = self.callback_due and not self.depth
+        if call_back:
+            self.callback_due = False
+        if not native.HOLDS_GIL:
+            self.mutex.release()
+        if call_back:
+            self._call_back()
+
+    def _call_back(self) -> None:
+        if self.callback is not None:
+            self.callback()
+
+    def _wait(self) -> None:
+        self.waiting += 1
+        try:
+            while self.depth:
+                sleep(PAUSE)
+        finally:
+            self.waiting -= 1
+
+    def __enter__(self) -> None:
+        while self.waiting and not self.depth:
+            sleep(PAUSE)
+        self.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()

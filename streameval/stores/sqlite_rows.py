@@ -1,0 +1,74 @@
+"""Runs the join on entries fetched from a table, and says which rows changed."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from typing import NamedTuple
+
+from streameval import codes
+from streameval.join.entries import Entry, Queue
+from streameval.join.join import Join
+from streameval.stores.format import TICKET_BITS, pack_sqlite_row, unpack_sqlite_rows
+
+
+class Changes(NamedTuple):
+    vacated: list[int]
+    """The places to delete."""
+    forgotten: bytes
+    """The keys of the entries that are gone."""
+    taken: list[int]
+    """The places to insert."""
+    rows: bytes
+    """A `SQLITE_ROW` for each of those."""
+
+
+class JoinRows:
+    """`found` holds the batch's ids, and `oldest` as many of each queue's as may have to leave."""
+
+    def __init__(self, join: Join, oldest: bytes, found: bytes, sizes: list[int]) -> None:
+        self.join = join
+        self.queues: list[Queue] = [join.matched, join.labels, join.predictions]
+        self.loaded: list[Entry] = []
+        self.places: list[int] = []
+        self.states: list[int] = []
+        self._load(sorted(unpack_sqlite_rows(oldest), key=attrgetter("place")), True)
+        self._load(unpack_sqlite_rows(found), False)
+        self.join.matched.size, self.join.labels.size, self.join.predictions.size = sizes
+
+    def _load(self, entries: list[Entry], queued: bool) -> None:
+        for entry in entries:
+            shard, number = self.join.index.shard(entry.key), entry.place >> TICKET_BITS
+            queue = self.queues[number] if 0 <= number < 3 else None
+            if queue is None or not queue.holds(entry):
+                raise ValueError(f"the waiting entry at {entry.place} is in the wrong queue")
+            earlier = shard.setdefault(entry.key, entry)
+            if earlier.place != entry.place:
+                raise ValueError(f"one id waits both at {earlier.place} and at {entry.place}")
+            if earlier is entry:
+                self.loaded.append(entry)
+                self.places.append(entry.place)
+                self.states.append(entry.state)
+                if queued:
+                    queue.unswept.append(entry)
+
+    def sizes(self) -> list[int]:
+        return [self.join.matched.size, self.join.labels.size, self.join.predictions.size]
+
+    def changes(self, ticket: int) -> Changes:
+        """New places have tickets from `ticket` on."""
+        vacated, forgotten, taken, rows = [], [], [], []
+        for entry, place, state in zip(self.loaded, self.places, self.states, strict=True):
+            if entry.state != state:
+                vacated.append(place)
+                if entry.state == codes.GONE:
+                    forgotten.append(entry.key)
+                elif entry.state == codes.HELD:  # it keeps its place in the queue
+                    taken.append(place)
+                    rows.append(pack_sqlite_row(entry))
+        for number in range(3):
+            queue = self.queues[number]
+            for entry in (*queue.swept, *queue.unswept):
+                if entry.place == codes.NONE and queue.holds(entry):
+                    taken.append(number << TICKET_BITS | ticket + len(taken))
+                    rows.append(pack_sqlite_row(entry))
+        return Changes(vacated, "".join(forgotten).encode("latin-1"), taken, b"".join(rows))
