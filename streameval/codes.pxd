@@ -6,6 +6,11 @@ cdef enum:
     MATCH = 3
     OUTCOME = 4
     RELEASE = 5
+    CORRECTION = 6
+    FEEDBACK = 1
+    TIMESTAMPED = 2
+    DELAY_ONLY = 4
+    AMOUNT_UNITS = 10000
     CELL_BITS = 16
     CELL_MASK = 65535
     SCORE_CELLS = 934
@@ -19,6 +24,10 @@ cdef enum:
     EVICTED = 3
     PENDING = 4
     JOIN_COUNTS = 10
+    SKIPPED_PREDICTIONS = 10
+    SKIPPED_LABELS = 11
+    CORRECTED_LABELS = 12
+    ALL_JOIN_COUNTS = 13
     UNLABELLED = 0
     HELD = 1
     EARLY = 2

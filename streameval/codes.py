@@ -9,6 +9,14 @@ LABEL = 2  # a label with an id; past the join, one that has no prediction yet
 MATCH = 3  # a label that met its prediction; without a truth if the outcome is held back
 OUTCOME = 4  # an outcome that was held back for `default_label`
 RELEASE = 5  # the end of an unordered group of labels
+CORRECTION = 6  # a label that replaces the one of an outcome that has been counted
+
+# An event's flags
+FEEDBACK = 1  # its prediction was recorded by a monitor with `feedback`
+TIMESTAMPED = 2  # the caller gave its time
+DELAY_ONLY = 4  # a match from before `feedback` was switched on, which has been counted already
+
+AMOUNT_UNITS = 10_000  # in an amount of 1
 
 # A score travels as one integer: its histogram cell, and above it its probability in fixed point.
 CELL_BITS = 16
@@ -27,6 +35,11 @@ EXPIRED = 2
 EVICTED = 3
 PENDING = 4
 JOIN_COUNTS = 10
+# Indexes past those, which only `feedback` and `relabel` use
+SKIPPED_PREDICTIONS = 10
+SKIPPED_LABELS = 11
+CORRECTED_LABELS = 12
+ALL_JOIN_COUNTS = 13
 RESULTS = ("matched", "duplicate", "expired", "evicted")
 
 # The states of an id in the join

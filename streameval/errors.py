@@ -27,6 +27,7 @@ class Reason(StrEnum):
     SLICE_OVERFLOW = "slice_overflow"  # a prediction went to the __other__ slice
     BUFFER_OVERFLOW = "buffer_overflow"  # an event was dropped while waiting for the store
     STORE_FAILURE = "store_failure"  # the store went from usable to unusable
+    CLOCK_SKEW = "clock_skew"  # this host's clock was found to differ from the store's
     STATE_LOST = "state_lost"  # the store no longer holds what was written to it
 
 

@@ -12,9 +12,9 @@ cdef class SliceKey:
 
 @cython.final
 cdef class Event:
-    cdef public short kind, truth, predicted, group
-    cdef public long long score, copies
-    cdef public double time, recorded_at, delay
+    cdef public short kind, truth, predicted, group, flags, level, previous
+    cdef public long long score, copies, amount
+    cdef public double time, recorded_at, delay, predicted_at, previous_time
     cdef public str id
     cdef public SliceKey slice
 

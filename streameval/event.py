@@ -33,6 +33,12 @@ class Event:
         self.slice: SliceKey | None = None
         self.group = 0  # or the number of a batch whose order means nothing
         self.delay: float = codes.NONE  # seconds from the prediction to its label
+        self.flags = 0
+        self.amount = codes.NONE  # of the prediction, in `AMOUNT_UNITS`
+        self.predicted_at = time  # past the join, a label has its prediction's time here
+        self.level = 0  # a full join keeps one id in 2 ** level, so this stands for that many
+        self.previous = codes.NONE  # the truth that a CORRECTION replaces,
+        self.previous_time = time  # and the time of that label
         self.copies = 1  # more only for a row of a table of counts
 
     def is_in_range(self, classes: int) -> bool:
@@ -40,13 +46,18 @@ class Event:
         scored = 0 <= self.score >> codes.CELL_BITS <= codes.CERTAIN
         scored = scored and self.score & codes.CELL_MASK < codes.SCORE_CELLS
         return (
-            codes.UPDATE <= self.kind <= codes.RELEASE
+            codes.UPDATE <= self.kind <= codes.CORRECTION
             and codes.NONE <= self.truth < classes
             and codes.NONE <= self.predicted < classes
             and (scored or self.score == codes.NONE)
             and is_time(self.time)
             and is_time(self.recorded_at)
             and is_time(self.delay)
+            and is_time(self.predicted_at)
+            and is_time(self.previous_time)
+            and codes.NONE <= self.previous < classes
+            and self.amount >= codes.NONE
+            and 0 <= self.level <= 30
         )
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsFloat, TypeVar, overload
@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY, CollectorRegistry
 
 from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback, AlarmChange
-from streameval.alarms.kinds import AlarmSettings
+from streameval.alarms.kinds import AlarmSettings, RecallDrop
 from streameval.backends.backend import Backend
 from streameval.backends.memory import MemoryBackend
 from streameval.counts import commands
@@ -41,6 +41,7 @@ from streameval.settings import (
     checked_size,
     parse_settings,
 )
+from streameval.values import shown
 
 if TYPE_CHECKING:
     from streameval.integrations.river import MonitorMetric
@@ -50,6 +51,8 @@ SNAPSHOT_WAIT = 5.0  # seconds that a read waits for the store, before it gives 
 
 Result = TypeVar("Result", covariant=True)
 Scores = Iterable[SupportsFloat | None]
+Returns = Literal["class", "score", "logits"]
+Amounts = SupportsFloat | Iterable[SupportsFloat | None]
 Timestamps = Timestamp | Iterable[Timestamp]
 SliceColumns = Mapping[str, object]
 
@@ -70,6 +73,7 @@ class BaseMonitor(Recorder):
     ) -> None:
         super().__init__(encoder, reader.backend, slice_key)
         self._batches = BatchRecorder(encoder, reader.backend, slice_key)
+        self._slice_id = codes.WHOLE if slice_key is None else slice_key.id
         self._settings = settings
         self._reader = reader
 
@@ -87,15 +91,22 @@ class BaseMonitor(Recorder):
         y_pred: Iterable[Hashable] | None = None,
         *,
         score: Scores | None = None,
+        amount: Amounts | None = None,
         timestamp: Timestamps | None = None,
         by: SliceColumns | None = None,
     ) -> None:
         """`update` for each row, in order. If any row is refused, none counts.
 
-        `timestamp`, and each value in `by`, is a column or one value for all rows.
+        `amount`, `timestamp` and each value in `by` is a column or one value for all rows.
         """
         self._batches.record(
-            codes.UPDATE, y_true=y_true, y_pred=y_pred, score=score, timestamp=timestamp, by=by
+            codes.UPDATE,
+            y_true=y_true,
+            y_pred=y_pred,
+            score=score,
+            amount=amount,
+            timestamp=timestamp,
+            by=by,
         )
 
     def record_predictions(
@@ -104,6 +115,7 @@ class BaseMonitor(Recorder):
         y_pred: Iterable[Hashable] | None = None,
         *,
         score: Scores | None = None,
+        amount: Amounts | None = None,
         timestamp: Timestamps | None = None,
         by: SliceColumns | None = None,
     ) -> None:
@@ -113,6 +125,7 @@ class BaseMonitor(Recorder):
             prediction_ids=prediction_ids,
             y_pred=y_pred,
             score=score,
+            amount=amount,
             timestamp=timestamp,
             by=by,
         )
@@ -131,17 +144,38 @@ class BaseMonitor(Recorder):
 
     @overload
     def wrap(
-        self, predictor: Callable[..., Result], *, returns: Literal["class", "score"] = "class"
+        self,
+        predictor: Callable[..., Result],
+        *,
+        returns: Returns = "class",
+        extract: Callable[[Any], Any] | None = None,
+        methods: Iterable[str] = (),
     ) -> "Wrapped[Result]": ...
 
     @overload
-    def wrap(self, predictor: object, *, returns: Literal["class", "score"] = "class") -> Any: ...
+    def wrap(
+        self,
+        predictor: object,
+        *,
+        returns: Returns = "class",
+        extract: Callable[[Any], Any] | None = None,
+        methods: Iterable[str] = (),
+    ) -> Any: ...
 
-    def wrap(self, predictor: Any, *, returns: Literal["class", "score"] = "class") -> Any:
+    def wrap(
+        self,
+        predictor: Any,
+        *,
+        returns: Returns = "class",
+        extract: Callable[[Any], Any] | None = None,
+        methods: Iterable[str] = (),
+    ) -> Any:
         """A stand-in for a model or function that records each prediction.
 
-        It takes `prediction_id`, `prediction_ids` and `prediction_by` for itself, and returns just
-        what the predictor returns. A monitoring fault is counted and logged, never raised.
+        It takes `prediction_id(s)`, `prediction_amount(s)` and `prediction_by` for itself, and
+        returns just what the predictor returns. A monitoring fault is counted and logged, never
+        raised. `extract` turns a result into what is recorded, and `methods` names further methods
+        to record.
 
         >>> import streameval as se
         >>> monitor = se.Monitor("length", registry=None)
@@ -154,15 +188,22 @@ class BaseMonitor(Recorder):
         """
         count_error, log = self._reader.backend.count_error, self._reader.log
         target = Target(self.name, self._settings, self, self._batches, count_error, log)
-        return wrappers.wrap(target, predictor, returns)
+        return wrappers.wrap(target, predictor, returns, extract, methods)
 
     def snapshot(self, window: WindowLike = "all") -> Snapshot:
         """The figures of a window, named as it was given, by its label or by an equal span."""
         found = self._reader.find_window(window)
         self._refresh()
-        return self._reader.snapshot(
-            codes.WHOLE if self._slice_key is None else self._slice_key.id, found
-        )
+        return self._reader.snapshot(self._slice_id, found)
+
+    def examples(self, outcome: Literal["fn", "fp"] = "fn") -> list[str]:
+        """The ids of the latest false negatives, or false positives, as text and newest first."""
+        if outcome not in ("fn", "fp"):
+            raise ValueError(f"examples are kept of 'fn' and 'fp', not of {shown(outcome)}")
+        if not self._settings.examples:
+            raise ValueError("this monitor keeps no ids; give it examples=20, or another number")
+        self._refresh()
+        return self._reader.examples(self._slice_id, outcome)[: self._settings.examples]
 
     def as_river_metric(
         self, figure: str, window: WindowLike = "all", *, record: bool = True
@@ -193,7 +234,7 @@ class Monitor(BaseMonitor):
         costs: A `Costs`, or a mapping from `(truth, prediction)` to a cost.
         threshold: The score from which a prediction is positive, where none is given.
         by: The names by which traffic is sliced.
-        alarm: A `RecallDrop`.
+        alarm: An alarm such as `RecallDrop()`, or a list with at most one of each kind.
         on_alarm: Called with an `AlarmChange` when the alarm opens or closes. Keep it quick.
         store: `"sqlite:///PATH"` or `"redis://..."`, to share state and survive restarts.
         label_timeout: How long a prediction waits for its label, or a label for its prediction.
@@ -202,6 +243,10 @@ class Monitor(BaseMonitor):
         max_buffered: The most events that wait in this process for the store.
         default_label: The label of a prediction that gets none.
         calibration: Maps scores to probabilities, for `Snapshot.estimated`. See `Calibration`.
+        feedback: How labels come, if not for a fair sample of the predictions. `"sampled"`: some
+            are reviewed. `"reported"`: a label comes when something happens, such as a chargeback.
+        relabel: Whether a later label for an id replaces the one that it has.
+        examples: How many ids to keep of the latest false negatives, and of the false positives.
         registry: The Prometheus registry to export through, or None.
         clock: Returns epoch seconds. The system's by default.
 
@@ -222,7 +267,7 @@ class Monitor(BaseMonitor):
         costs: Costs | CostTable | None = None,
         threshold: float = 0.5,
         by: Iterable[str] = (),
-        alarm: AlarmSettings | None = None,
+        alarm: AlarmSettings | Sequence[AlarmSettings] | None = None,
         on_alarm: Callable[[AlarmChange], object] | None = None,
         store: str | None = None,
         label_timeout: str | timedelta = "7d",
@@ -231,6 +276,9 @@ class Monitor(BaseMonitor):
         max_buffered: int = 1_000_000,
         default_label: Hashable = None,
         calibration: Callable[[Any], Any] | None = None,
+        feedback: Literal["sampled", "reported"] | None = None,
+        relabel: bool = False,
+        examples: int = 0,
         registry: CollectorRegistry | None = REGISTRY,
         clock: Callable[[], float] | None = None,
     ) -> None:
@@ -248,6 +296,9 @@ class Monitor(BaseMonitor):
             max_slices=max_slices,
             default_label=default_label,
             calibration=calibration,
+            feedback=feedback,
+            relabel=relabel,
+            examples=examples,
         )
         max_buffered = checked_size(max_buffered, "max_buffered", MAX_PENDING)
         if clock is not None and not callable(clock):
@@ -258,8 +309,11 @@ class Monitor(BaseMonitor):
             Scorer(settings.threshold, settings.calibrated_edges()),
             Slicer(settings.by, settings.max_slices),
             Clock(clock),
+            0 if feedback is None else codes.FEEDBACK,
         )
-        callback = AlarmCallback(on_alarm, name, settings.alarms, settings.classes, settings.by)
+        callback = AlarmCallback(
+            on_alarm, name, settings.alarms, settings.classes, settings.by, feedback is not None
+        )
         backend: Backend
         if store is None:
             backend = MemoryBackend(name, settings, encoder.clock, callback)
@@ -272,7 +326,7 @@ class Monitor(BaseMonitor):
             )
             store = pinned(store)
         task, log = settings.task(), RateLimitedLog(name)
-        reader = Reader(name, task, settings.windows, settings.by, alarm, backend, log)
+        reader = Reader(name, task, settings.windows, settings.by, settings.alarms, backend, log)
         super().__init__(settings, encoder, reader, None)
         self._reopening: dict[str, Any] = {
             "store": store,
@@ -306,9 +360,13 @@ class Monitor(BaseMonitor):
             commands.remove_slice(self._batches.slice_key(values).id, self.now())
         )
 
-    def reset_alarm(self) -> None:
-        """Accept a lasting change: close the alarm and learn the reference again."""
-        self._reader.backend.command(commands.reset_alarm(self.now()))
+    def reset_alarm(self, reference: float | None = None) -> None:
+        """Accept a lasting change: close the alarms, and learn their references again.
+
+        Given a `reference`, the recall alarm starts from that recall instead.
+        """
+        reference = RecallDrop(reference).reference
+        self._reader.backend.command(commands.reset_alarm(self.now(), reference))
 
     def add_counts(
         self,

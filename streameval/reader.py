@@ -1,26 +1,19 @@
 """Turns a backend's counts into snapshots. It copies under the lock, and works outside it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-from streameval import codes
+from streameval.alarms.alarm_set import AlarmState
 from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend, Status
-from streameval.counts.scope import CALLED_NEGATIVE, CALLED_POSITIVE
+from streameval.counts.reading import snapshot_of
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.errors import RateLimitedLog, Reason
-from streameval.metrics.confusion import Estimate
 from streameval.metrics.snapshot import Snapshot
 from streameval.metrics.task import Task
 from streameval.settings import parse_window
-
-
-class AlarmState(NamedTuple):
-    is_open: bool
-    openings: int
-    reference: float
 
 
 class ScopeReading(NamedTuple):
@@ -29,7 +22,8 @@ class ScopeReading(NamedTuple):
     values: tuple[str, ...]
     snapshots: list[Snapshot]
     predictions: list[int]
-    alarms: dict[int, AlarmState]
+    alarms: dict[str, dict[int, AlarmState]]
+    """By figure, and then by class."""
 
 
 class JoinReading(NamedTuple):
@@ -47,7 +41,7 @@ class Reader:
     task: Task
     windows: tuple[Window, ...]
     by: tuple[str, ...]
-    alarm: AlarmSettings | None
+    alarms: tuple[AlarmSettings, ...]
     backend: Backend
     log: RateLimitedLog
 
@@ -90,19 +84,21 @@ class Reader:
                 return None
             copies = [counts.read(window.size, window.span) for window in windows]
             predictions = counts.predictions()
-            alarm = None if self.alarm is None else state.alarms.by_settings.get(self.alarm)
-            alarms = {
-                index: AlarmState(detector.is_open, detector.openings, detector.reference)
-                for index, detector in (alarm.detectors(slice_id) if alarm else {}).items()
-            }
-        is_open = any(each.is_open for each in alarms.values())
-        snapshots = [self._snapshot(*each, is_open) for each in zip(windows, copies, strict=True)]
+            alarms = {each.figure: state.alarms.read(each, slice_id) for each in self.alarms}
+        opened = frozenset(
+            figure for figure, states in alarms.items() if any(s.is_open for s in states.values())
+        )
+        is_open = any(each.needs_labels and each.figure in opened for each in self.alarms)
+        snapshots = [
+            snapshot_of(copy, self.task, window=each.label, alarm_open=is_open, _open_alarms=opened)
+            for each, copy in zip(windows, copies, strict=True)
+        ]
         return ScopeReading(counts.values, snapshots, predictions, alarms)
 
     def snapshot(self, slice_id: int, window: Window) -> Snapshot:
         scope = self.scope(slice_id, [window])
         if scope is None:
-            return self._snapshot(window, {"outcomes": [0] * len(self.task.classes) ** 2}, False)
+            return snapshot_of({}, self.task, window=window.label, alarm_open=False)
         return scope.snapshots[0]
 
     def join(self) -> JoinReading:
@@ -113,28 +109,6 @@ class Reader:
                 list(state.join_counts), list(state.delays), state.delay_sum, last_label
             )
 
-    def _snapshot(
-        self, window: Window, series: Mapping[str, Sequence[int]], alarm_open: bool
-    ) -> Snapshot:
-        return Snapshot(
-            window=window.label,
-            abstentions=series["abstained"][1] if "abstained" in series else 0,
-            alarm_open=alarm_open,
-            _task=self.task,
-            _cells=tuple(series["outcomes"]),
-            _scores=series["scored"][1:] if "scored" in series else None,
-            _estimate=self._estimate(series["expected"]) if "expected" in series else None,
-        )
-
-    def _estimate(self, cells: Sequence[int]) -> Estimate:
-        calls, chances = cells[: len(cells) // 2], cells[len(cells) // 2 :]
-        tp, fn = chances[CALLED_POSITIVE], chances[CALLED_NEGATIVE]
-        fp = calls[CALLED_POSITIVE] * codes.CERTAIN - tp
-        tn = calls[CALLED_NEGATIVE] * codes.CERTAIN - fn
-        return Estimate(
-            tp=tp / codes.CERTAIN,
-            fp=fp / codes.CERTAIN,
-            fn=fn / codes.CERTAIN,
-            tn=tn / codes.CERTAIN,
-            costs=None if self.task.positive is None else self.task.costs_for(self.task.positive),
-        )
+    def examples(self, slice_id: int, outcome: str) -> list[str]:
+        with self.backend.lock:
+            return self.backend.state.examples.newest(slice_id, outcome)

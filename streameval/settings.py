@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import timedelta
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 
 from streameval import codes
 from streameval.alarms.kinds import AlarmSettings
+from streameval.counts.state import Plan
 from streameval.counts.windows import ALL_TIME, FIRST_ROWS, Window, entry_bits
 from streameval.durations import parse_duration
+from streameval.feedback.settings import FeedbackSettings, Kind
 from streameval.inputs.scalars import encodable
 from streameval.inputs.table import OUTCOME_COLUMNS
 from streameval.join.join import JoinSettings
@@ -30,6 +33,7 @@ MAX_WINDOW_SIZE = 10**9
 MAX_SLICE_NAMES = 8
 MAX_SLICES = 100_000
 MAX_PENDING = 10**9
+MAX_EXAMPLES = 1000
 MAX_WINDOW_BYTES = 8 << 30
 SLICE_NAME = "(?!__)[A-Za-z_][A-Za-z0-9_]{0,99}"
 # The labels of our series, and those that Prometheus and the alert rules attach. A slice may have
@@ -54,12 +58,15 @@ class Settings:
     costs: Costs | CostTable | None
     threshold: float
     by: tuple[str, ...]
-    alarm: AlarmSettings | None
+    alarm: AlarmSettings | tuple[AlarmSettings, ...] | None
     label_timeout: float
     max_pending: int
     max_slices: int
     default_label: Hashable
     calibration: Callable[[Any], Any] | None
+    feedback: Kind | None = None
+    relabel: bool = False
+    examples: int = 0
 
     def as_arguments(self) -> dict[str, Any]:
         """The arguments of `Monitor` that give these settings."""
@@ -73,10 +80,35 @@ class Settings:
 
     @property
     def alarms(self) -> tuple[AlarmSettings, ...]:
-        return () if self.alarm is None else (self.alarm,)
+        if self.alarm is None:
+            return ()
+        return self.alarm if isinstance(self.alarm, tuple) else (self.alarm,)
 
     def join(self) -> JoinSettings:
-        return JoinSettings(self.label_timeout, self.max_pending, self.index_of(self.default_label))
+        return JoinSettings(
+            timeout=self.label_timeout,
+            max_pending=self.max_pending,
+            default_label=self.index_of(self.default_label),
+            relabel=self.relabel,
+            feedback=self.feedback is not None,
+            keeps_ids=self.examples > 0,
+        )
+
+    def feedback_settings(self) -> FeedbackSettings | None:
+        default_label = self.index_of(self.default_label)
+        return self.feedback and FeedbackSettings(self.feedback, self.label_timeout, default_label)
+
+    def plan(self) -> Plan:
+        """What a state keeps up for this monitor alone."""
+        if self.feedback is None:
+            return Plan(self.windows, self.alarms, self.examples)
+        return Plan(
+            alarms=tuple(alarm for alarm in self.alarms if not alarm.needs_labels),
+            examples=self.examples,
+            feedback=self.feedback_settings(),
+            feedback_spans=tuple(window.span for window in self.windows if window.span),
+            feedback_alarms=tuple(alarm for alarm in self.alarms if alarm.needs_labels),
+        )
 
     def task(self) -> Task:
         costs: Costs | Mapping[tuple[int, int], float] | None
@@ -110,19 +142,24 @@ def parse_settings(
     costs: Costs | CostTable | None,
     threshold: float,
     by: str | Iterable[str],
-    alarm: AlarmSettings | None,
+    alarm: AlarmSettings | Iterable[AlarmSettings] | None,
     label_timeout: str | timedelta,
     max_pending: int,
     max_slices: int,
     default_label: Hashable,
     calibration: Callable[[Any], Any] | None,
+    feedback: Kind | None,
+    relabel: bool,
+    examples: int,
 ) -> Settings:
     classes = _classes(classes)
     positive = _positive(positive, classes)
     if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
         raise ValueError(f"threshold must be a number from 0 to 1, not {shown(threshold)}")
-    if alarm is not None and not isinstance(alarm, AlarmSettings):
-        raise ValueError(f"alarm must be a RecallDrop(...), not {shown(alarm)}")
+    if feedback not in (None, "sampled", "reported"):
+        raise ValueError(f"feedback must be None, 'sampled' or 'reported', not {shown(feedback)}")
+    if not isinstance(relabel, bool):
+        raise ValueError(f"relabel must be True or False, not {shown(relabel)}")
     if calibration is not None and positive is None:
         raise ValueError("calibration needs a positive class; name one with positive=")
     settings = Settings(
@@ -132,17 +169,26 @@ def parse_settings(
         costs=_costs(costs, classes, positive),
         threshold=float(threshold),
         by=_slice_names(by),
-        alarm=alarm,
+        alarm=_alarms(alarm),
         label_timeout=parse_duration(label_timeout, "label_timeout"),
         max_pending=checked_size(max_pending, "max_pending", MAX_PENDING),
         max_slices=checked_size(max_slices, "max_slices", MAX_SLICES),
-        default_label=_declared(default_label, "default_label", classes),
+        default_label=_default_label(default_label, feedback, classes, positive),
         calibration=calibration,
+        feedback=feedback,
+        relabel=relabel,
+        examples=0 if examples == 0 else checked_size(examples, "examples", MAX_EXAMPLES),
     )
-    if alarm is not None and alarm.per_slice and not settings.by:
-        raise ValueError(
-            f"{type(alarm).__name__}(per_slice=True) needs slices; declare them with by="
-        )
+    for each in settings.alarms:
+        if each.per_slice and not settings.by:
+            kind = type(each).__name__
+            raise ValueError(f"{kind}(per_slice=True) needs slices; declare them with by=")
+    if counted := [window.size for window in settings.windows if window.size]:
+        advice = f"use a duration such as '1d' in place of the count window {counted[0]:,}"
+        if feedback is not None:
+            raise ValueError(f"feedback groups predictions by when they were made, so {advice}")
+        if relabel:
+            raise ValueError(f"relabel must find an outcome again by its time, so {advice}")
     _check_memory(settings)
     return settings
 
@@ -219,6 +265,38 @@ def _positive(positive: Hashable, classes: tuple[Hashable, ...]) -> Hashable:
     return _declared(positive, "positive", classes)
 
 
+def _default_label(
+    label: Hashable, feedback: Kind | None, classes: tuple[Hashable, ...], positive: Hashable
+) -> Hashable:
+    label = _declared(label, "default_label", classes)
+    if feedback == "sampled" and label is not None:
+        raise ValueError(
+            "with feedback='sampled', a prediction without a label was not reviewed, so it has no "
+            "default_label; if silence does mean a label, use feedback='reported'"
+        )
+    if feedback == "reported" and label is None:
+        if len(classes) > 2:
+            raise ValueError(
+                "with feedback='reported' and more than two classes, name the class that silence "
+                "means with default_label="
+            )
+        return classes[1 - classes.index(positive)]
+    return label
+
+
+def _alarms(alarm: Any) -> AlarmSettings | tuple[AlarmSettings, ...] | None:
+    if alarm is None or isinstance(alarm, AlarmSettings):
+        return alarm
+    is_list = isinstance(alarm, list | tuple)
+    if not (is_list and all(isinstance(each, AlarmSettings) for each in alarm)):
+        raise ValueError(
+            f"alarm must be a RecallDrop(...), or a list of alarms, not {shown(alarm)}"
+        )
+    if len({each.figure for each in alarm}) < len(alarm):
+        raise ValueError(f"alarm may hold one alarm of each kind, but it is {shown(alarm)}")
+    return tuple(alarm) or None
+
+
 def _windows(windows: Any) -> tuple[Window, ...]:
     parsed: dict[Window, None] = {}
     for window in [windows] if is_single(windows) else windows:
@@ -259,7 +337,7 @@ def _costs(
 
 
 def _slice_names(by: Any) -> tuple[str, ...]:
-    names = (by,) if is_single(by) else tuple(by)
+    names = (by,) if is_single(by) else tuple(islice(by, MAX_SLICE_NAMES + 1))
     for name in names:
         if not isinstance(name, str) or not re.fullmatch(SLICE_NAME, name):
             raise ValueError(

@@ -24,6 +24,7 @@ LAYERS = [
     ["event", "sink"],
     ["metrics"],
     ["alarms", "join"],
+    ["feedback"],
     ["counts"],
     ["inputs"],
     ["settings"],

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from math import nan
+from typing import Any, NamedTuple
 
 from streameval.alarms.alarm import Alarm
 from streameval.alarms.callbacks import Transition
 from streameval.alarms.kinds import AlarmSettings
 from streameval.event import Event
+
+
+class AlarmState(NamedTuple):
+    """One alarm, for one class and scope, at one moment."""
+
+    is_open: bool
+    openings: int
+    reference: float
+    since: float = nan
+    """The estimated start of the latest fall."""
+    is_waiting: bool = False
+    """Whether it cannot judge yet."""
 
 
 class AlarmSet:
@@ -37,13 +50,21 @@ class AlarmSet:
         for alarm in self.by_settings.values():
             alarm.release(group, time)
 
-    def reset(self, time: float) -> None:
+    def reset(self, time: float, reference: float | None) -> None:
         for alarm in self.by_settings.values():
             alarm.reset(time)
 
     def remove_slice(self, slice_id: int, time: float) -> None:
         for alarm in self.by_settings.values():
             alarm.remove_slice(slice_id, time)
+
+    def read(self, settings: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
+        """By class."""
+        alarm = self.by_settings.get(settings)
+        return {
+            index: AlarmState(detector.is_open, detector.openings, detector.reference)
+            for index, detector in (alarm.detectors(slice_id) if alarm else {}).items()
+        }
 
     def report_differences(self, earlier: AlarmSet, slice_ids: list[int], time: float) -> None:
         """Report each detector that is open here and closed in `earlier`, or the reverse."""

@@ -1,5 +1,6 @@
 """Tells the user's callback when an alarm opens or closes."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -12,7 +13,7 @@ from streameval.pickles import keep_old_path, may_gain_fields
 
 
 class Transition(NamedTuple):
-    """An opening or a closing, in the state's terms. The state fills in the last two."""
+    """An opening or a closing, in the state's terms. The state fills in the last three."""
 
     alarm: AlarmSettings
     slice_id: int
@@ -20,6 +21,11 @@ class Transition(NamedTuple):
     is_open: bool
     reference: float
     time: float
+    since: float = math.nan
+    is_projected: bool = False
+    """Whether it comes from the alarm that `feedback` runs."""
+    is_replaced: bool = False
+    """Whether, under `feedback`, such an alarm has taken this one's place."""
     slice_values: tuple[str, ...] = ()
     outcomes: int = 0
 
@@ -54,10 +60,11 @@ class AlarmCallback:
         alarms: Sequence[AlarmSettings],
         classes: Sequence[Hashable],
         by: Sequence[str],
+        has_feedback: bool,
     ) -> None:
         if function is not None and not (alarms and callable(function)):
             raise ValueError("on_alarm must be a function, and needs alarm=RecallDrop(...)")
-        self._function = function
+        self._function, self._has_feedback = function, has_feedback
         self._name, self._alarms, self._classes, self._by = name, alarms, classes, by
         self._log = RateLimitedLog(name)
         self.reset()
@@ -78,8 +85,13 @@ class AlarmCallback:
             finally:
                 self._delivering.release()
 
+    def _is_ours(self, transition: Transition) -> bool:
+        """A store holds the alarms of other processes too."""
+        is_other_kind = transition.is_replaced if self._has_feedback else transition.is_projected
+        return transition.alarm in self._alarms and not is_other_kind
+
     def _call(self, transition: Transition) -> None:
-        if self._function is not None and transition.alarm in self._alarms:  # a store holds others
+        if self._function is not None and self._is_ours(transition):
             change = AlarmChange(
                 model=self._name,
                 open=transition.is_open,

@@ -17,6 +17,7 @@ class AlarmSettings:
 
     figure: ClassVar[str]
     rule: ClassVar[type[Rule]]
+    needs_labels: ClassVar[bool] = True
 
     reference: float | None = None
     _: KW_ONLY

@@ -72,7 +72,7 @@ class LogReader:
                 break
             tail = store.read(-1)
         with self._lock:
-            replica.report_transitions_since(self.replica, self._clock.latest)
+            replica.state.report_differences(self.replica.state, self._clock.latest)
             self.replica = replica
 
     def _fold(self, store: Store, replica: Replica, tail: Tail) -> bool:

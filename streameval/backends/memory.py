@@ -32,7 +32,7 @@ class MemoryBackend(ForkAware):
         positive = settings.index_of(settings.positive)
         self.state = MonitorState(len(settings.classes), positive, clock, self.lock)
         self.state.max_slices = settings.max_slices
-        self.state.configure(settings.windows, settings.alarms)
+        self.state.configure(settings.plan(), clock.latest)
         self._join = Join(self.state, self.state.join_counts, settings.join())
         self.sink: Sink = LockedSink(self.lock, self._join)
         self.local_state = self.state

@@ -78,9 +78,8 @@ class Replica:
         self._adopt([*others, (profile, time)][-MAX_PROFILES:])
 
     def _adopt(self, announced: list[tuple[Profile, float]]) -> None:
-        profiles = [profile for profile, _ in announced]
-        alarms = [each.alarm for each in profiles if each.alarm]
-        self.state.configure(Profile.merged(profiles).windows, alarms)
+        plan = Profile.plan([profile for profile, _ in announced])
+        self.state.configure(plan, announced[-1][1] if announced else 0.0)
         self.profiles = {profile.key: (profile, seen) for profile, seen in announced}
 
     def compact(self, store: Store, checkpoint_position: int, version: int) -> None:
@@ -104,12 +103,6 @@ class Replica:
                 break
             trim_to = position - 1
         store.save(checkpoint, self.position, trim_to)
-
-    def report_transitions_since(self, earlier: "Replica", now: float) -> None:
-        """Replace the news from replaying history with how the alarms differ from `earlier`'s."""
-        self.state.transitions.clear()
-        slice_ids = [self.state.whole.slice_id, *self.state.slices]
-        self.state.alarms.report_differences(earlier.state.alarms, slice_ids, now)
 
 
 @contextmanager

@@ -73,10 +73,13 @@ class SharedBackend(ForkAware):
         max_buffered: int,
         clock: Clock,
         on_alarm: AlarmCallback,
+        *,
+        announce: bool = True,
     ) -> Self:
+        """Without `announce`, it creates nothing, and other processes keep up nothing for it."""
         classes = len(settings.classes)
         writer = Writer(settings.join(), classes, settings.max_slices, max_buffered, clock)
-        schema, profile = Schema.of(settings), Profile.of(settings)
+        schema, profile = Schema.of(settings), Profile.of(settings) if announce else None
         return cls(name, connector(url), schema, profile, writer, clock, on_alarm)
 
     @classmethod

@@ -116,7 +116,7 @@ class Writer:
     def send_expiry(self, store: Store, version: int) -> None:
         """Send nothing but the time, as a writer apart from the one whose write is stuck."""
         sequence, empty = int(time.monotonic() * 1000), Unconfirmed(self._clock.read(), Counter())
-        store.append(self._encode(empty, f"{self._id}+", sequence, None, version))
+        store.append(self._as_write(empty, f"{self._id}+", sequence, None, version))
 
     def version_needed(self, store: Store) -> int:
         """The oldest format version that can hold the next write."""
@@ -126,7 +126,7 @@ class Writer:
     def send(self, store: Store, profile: Profile | None, version: int) -> Receipt:
         """Send the next write, or the unconfirmed one again."""
         write = self._unconfirmed or self._cut(store.max_write)
-        receipt = store.append(self._encode(write, self._id, self._sequence, profile, version))
+        receipt = store.append(self._as_write(write, self._id, self._sequence, profile, version))
         with self.lock:
             self._unconfirmed = None
             self._sequence += 1
@@ -136,13 +136,12 @@ class Writer:
                 self._logged_errors.append((receipt.position, write.errors))
         return receipt
 
-    def _encode(
+    def _as_write(
         self, write: Unconfirmed, writer: str, sequence: int, profile: Profile | None, version: int
     ) -> Write:
         notes: dict[str, Any] = {
             "profile": profile and [profile.to_json(), self._clock.latest],
             "max_slices": self._max_slices,
-            "slices": list(format.slice_values(write.events).items()),
             "command": write.command,
             "errors": list(write.errors.items()),
         }
@@ -150,9 +149,8 @@ class Writer:
             writer=writer,
             sequence=sequence,
             version=version,
-            notes=format.encode_notes({key: each for key, each in notes.items() if each}, version),
-            rows=format.pack_events(write.events),
-            keys=format.pack_ids(write.events),
+            notes=notes,
+            events=write.events,
             join=self._join,
             classes=self._classes,
             now=write.now,

@@ -42,8 +42,8 @@ class Row(NamedTuple):
         return event
 
 
-def reset_alarm(time: float) -> Command:
-    return {"do": "reset_alarm", "time": time}
+def reset_alarm(time: float, reference: float | None) -> Command:
+    return {"do": "reset_alarm", "time": time, "reference": reference}
 
 
 def remove_slice(slice_id: int, time: float) -> Command:
@@ -60,11 +60,14 @@ def add_counts(
 def apply(command: Command, state: MonitorState) -> None:
     match command["do"]:
         case "reset_alarm":
-            state.alarms.reset(command["time"])
+            state.reset_alarms(command["time"], command.get("reference"))
         case "remove_slice":
             state.remove_slice(command["slice"], command["time"])
         case "add_counts":
             _add_counts(command, state)
+        case "feedback":
+            if state.feedback is not None:
+                state.feedback.apply(command)
         case unknown:
             raise ValueError(f"unknown command {unknown!r}")
 

@@ -5,6 +5,7 @@ from streameval.alarms.alarm_set cimport AlarmSet
 from streameval.counts.scope cimport Scope, ScopeSettings
 from streameval.event cimport Event, SliceKey, new_event
 from streameval.sink cimport Sink
+from streameval.feedback.tables cimport FeedbackTables
 from streameval.runtime.clock cimport Clock
 from streameval.runtime.lock cimport Lock
 
@@ -15,6 +16,8 @@ cdef class MonitorState(Sink):
     cdef readonly Lock lock
     cdef readonly Scope whole
     cdef readonly AlarmSet alarms
+    cdef readonly FeedbackTables feedback
+    cdef readonly object examples
     cdef readonly dict slices, retired, errors, batch_ids
     cdef readonly object transitions
     cdef readonly long long[::1] join_counts, delays
@@ -29,6 +32,7 @@ cdef class MonitorState(Sink):
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final
+    @cython.locals(slice_id=cython.longlong)
     cdef inline int _count(self, Event event, Scope scope) except -1
     @cython.final
     cdef inline int _note_label(self, double time) except -1

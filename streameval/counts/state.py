@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from array import array
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval import codes
 from streameval.alarms.alarm_set import AlarmSet
 from streameval.alarms.callbacks import Transition
 from streameval.alarms.kinds import AlarmSettings
+from streameval.counts.examples import Examples
 from streameval.counts.pairs import PAIRS_PER_WORD
 from streameval.counts.scope import Scope, ScopeSettings
 from streameval.counts.windows import Window
 from streameval.errors import Reason
 from streameval.event import OTHER_VALUE, Event, SliceKey, new_event
+from streameval.feedback.settings import FeedbackSettings
+from streameval.feedback.tables import FeedbackTables
 from streameval.metrics.bins import DELAY_BOUNDS
 from streameval.runtime.arrays import fill, to_bytes, zeros
 from streameval.runtime.clock import Clock
@@ -24,6 +27,17 @@ from streameval.runtime.lock import Lock
 from streameval.sink import Sink
 
 MAX_RETIRED = 10_000
+
+
+class Plan(NamedTuple):
+    """What a state keeps up. In a store, that is all that any process has asked for."""
+
+    windows: tuple[Window, ...] = ()
+    alarms: tuple[AlarmSettings, ...] = ()
+    examples: int = 0
+    feedback: FeedbackSettings | None = None
+    feedback_spans: tuple[float, ...] = ()
+    feedback_alarms: tuple[AlarmSettings, ...] = ()
 
 
 class MonitorState(Sink):
@@ -38,9 +52,11 @@ class MonitorState(Sink):
         self.max_slices = 0
         self.retired: dict[int, None] = {}
         self.alarms = AlarmSet(classes, positive, self.report)
+        self.feedback: FeedbackTables | None = None
+        self.examples = Examples(positive)
         self.transitions: deque[Transition] = deque()
         self.outcomes = 0
-        self.join_counts = zeros(codes.JOIN_COUNTS)
+        self.join_counts = zeros(codes.ALL_JOIN_COUNTS)
         self.delay_bounds = array("d", DELAY_BOUNDS)
         self.delays = zeros(len(DELAY_BOUNDS) + 1)
         self.delay_sum = 0.0
@@ -49,17 +65,34 @@ class MonitorState(Sink):
         self.batch_ids: dict[str, None] = {}
         self.reused = new_event(codes.UPDATE, 0, 0)
 
-    def configure(self, windows: Sequence[Window], alarms: Iterable[AlarmSettings]) -> None:
-        """Keep just these windows and alarms. New ones start empty."""
-        self.scope_settings.sizes = [window.size for window in windows if window.size]
-        self.scope_settings.spans = [window.span for window in windows if window.span]
+    def configure(self, plan: Plan, time: float) -> None:
+        """Keep just what the plan has. What is new starts empty."""
+        self.scope_settings.sizes = [window.size for window in plan.windows if window.size]
+        self.scope_settings.spans = [window.span for window in plan.windows if window.span]
         for scope in (self.whole, *self.slices.values()):
             scope.follow_settings()
-        self.alarms.configure(alarms)
+        self.alarms.configure(plan.alarms)
+        self.examples.resize(plan.examples)
+        self.reused.flags = 0 if plan.feedback is None else codes.FEEDBACK
+        if plan.feedback is None:
+            self.feedback = None
+            return
+        if self.feedback is None:
+            shape, switched_at = (
+                self.scope_settings,
+                time if any(self.whole.predictions()) else None,
+            )
+            self.feedback = FeedbackTables(
+                shape.classes, shape.positive, self.clock, self.report, switched_at
+            )
+        self.feedback.configure(plan.feedback, plan.feedback_spans, plan.feedback_alarms)
 
     def record(self, event: Event) -> None:
         if event.kind == codes.RELEASE:
             self.alarms.release(event.group, event.time)
+        elif event.flags & codes.DELAY_ONLY:
+            if self.feedback is not None:
+                self.feedback.observe(event, codes.WHOLE)
         elif event.slice is None:
             self._count(event, None)
         elif event.kind <= codes.PREDICTION:
@@ -75,7 +108,8 @@ class MonitorState(Sink):
         self.lock.acquire()
         try:
             self.reused.truth, self.reused.predicted = truth, predicted
-            self.reused.score, self.reused.time = score, now
+            self.reused.score = score
+            self.reused.time = self.reused.predicted_at = now
             if slice_key is None:
                 self._count(self.reused, None)
             else:
@@ -113,12 +147,21 @@ class MonitorState(Sink):
             self.whole.add_outcome(event)
             if scope is not None:
                 scope.add_outcome(event)
+        slice_id = codes.WHOLE if scope is None else scope.slice_id
         if self.alarms.first is not None:
-            self.alarms.observe(event, codes.WHOLE if scope is None else scope.slice_id)
+            self.alarms.observe(event, slice_id)
+        if event.flags & codes.FEEDBACK and self.feedback is not None:
+            self.feedback.observe(event, slice_id)
+        if event.id is not None and event.kind >= codes.MATCH and self.examples.size:
+            self.examples.observe(event, slice_id)
 
     def add_pairs(self, words: Any, time: float) -> bool:
         """Take words from `pack_pairs`, unless an alarm or a series needs to see each event."""
-        if self.alarms.first is not None or not self.whole.takes_pairs():
+        if (
+            self.alarms.first is not None
+            or self.feedback is not None
+            or not self.whole.takes_pairs()
+        ):
             return False
         self.whole.add_pairs(words, time)
         self.outcomes += PAIRS_PER_WORD * len(words)
@@ -142,8 +185,10 @@ class MonitorState(Sink):
         self.errors[reason] = self.errors.get(reason, 0) + count
 
     def add_join_counts(self, changes: Sequence[int]) -> None:
-        for index, change in zip(range(codes.JOIN_COUNTS), changes, strict=True):
-            self.join_counts[index] += change
+        if len(changes) not in (codes.JOIN_COUNTS, codes.ALL_JOIN_COUNTS):
+            raise ValueError(f"the join has no {len(changes)} counts")
+        for index in range(len(changes)):
+            self.join_counts[index] += changes[index]
 
     def _admit(self, slice_key: SliceKey, predictions: int) -> Scope:
         """The slice for a prediction: its own if there is room, or else the overflow's."""
@@ -175,6 +220,9 @@ class MonitorState(Sink):
     def remove_slice(self, slice_id: int, time: float) -> None:
         if slice_id in self.slices:
             self.alarms.remove_slice(slice_id, time)
+            if self.feedback is not None:
+                self.feedback.remove_slice(slice_id, time)
+            self.examples.remove_slice(slice_id)
             del self.slices[slice_id]
             self.retired[slice_id] = None
             if len(self.retired) > MAX_RETIRED:
@@ -186,18 +234,41 @@ class MonitorState(Sink):
     def report(self, transition: Transition) -> None:
         """Queue the news that an alarm opened or closed."""
         if (scope := self.scope(transition.slice_id)) is not None:
-            known = transition._replace(slice_values=scope.values, outcomes=self.outcomes)
+            is_replaced = self.feedback is not None and self.feedback.replaces(transition.alarm)
+            known = transition._replace(
+                is_replaced=is_replaced and not transition.is_projected,
+                slice_values=scope.values,
+                outcomes=self.outcomes,
+            )
             self.transitions.append(known)
             self.lock.callback_due = True
 
+    def reset_alarms(self, time: float, reference: float | None) -> None:
+        self.alarms.reset(time, reference)
+        if self.feedback is not None:
+            self.feedback.reset_alarms(time, reference)
+
+    def report_differences(self, earlier: MonitorState, time: float) -> None:
+        """Replace the news from replaying history with how the alarms differ from `earlier`'s."""
+        self.transitions.clear()
+        self.alarms.report_differences(earlier.alarms, [codes.WHOLE, *self.slices], time)
+        if self.feedback is not None and earlier.feedback is not None:
+            self.feedback.report_differences(earlier.feedback, time)
+
     def dump(self) -> dict[str, Any]:
-        return {
+        counts = list(self.join_counts)
+        optional = {
+            "more_join_counts": any(counts[codes.JOIN_COUNTS :]) and counts[codes.JOIN_COUNTS :],
+            "feedback": self.feedback and self.feedback.dump(),
+            "examples": self.examples.dump(),
+        }
+        return {key: value for key, value in optional.items() if value} | {
             "whole": self.whole.dump(),
             "slices": [[each.slice_id, each.values, each.dump()] for each in self.slices.values()],
             "retired": list(self.retired),
             "alarms": self.alarms.dump(),
             "outcomes": self.outcomes,
-            "books": to_bytes(self.join_counts),
+            "books": to_bytes(array("q", counts[: codes.JOIN_COUNTS])),
             "delays": to_bytes(self.delays),
             "delay_sum": self.delay_sum,
             "last_label": None if self.last_label == -inf else self.last_label,
@@ -213,8 +284,11 @@ class MonitorState(Sink):
             self.slices[slice_id].restore(stored)
         self.retired = dict.fromkeys(state["retired"])
         self.alarms.restore(state["alarms"])
+        if self.feedback is not None:
+            self.feedback.restore(state["feedback"])
+        self.examples.restore(state.get("examples", []))
         self.outcomes = state["outcomes"]
-        fill(self.join_counts, state["books"])
+        self.add_join_counts([*array("q", state["books"]), *state.get("more_join_counts", ())])
         fill(self.delays, state["delays"])
         self.delay_sum = state["delay_sum"]
         self.last_label = -inf if state["last_label"] is None else state["last_label"]

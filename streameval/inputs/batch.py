@@ -34,6 +34,7 @@ class Batch:
         y_true: object = None,
         y_pred: object = None,
         score: object = None,
+        amount: object = None,
         timestamp: object = None,
         by: object = None,
     ) -> None:

@@ -15,7 +15,7 @@ cdef class Encoder:
     cdef readonly Slicer slicer
     cdef readonly Clock clock
     cdef Scorer scorer
-    cdef int positive, negative
+    cdef int positive, negative, flags
     cdef bint sliced
 
     @cython.locals(value=double)

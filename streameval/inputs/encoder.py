@@ -16,8 +16,15 @@ from streameval.runtime.clock import Clock
 
 class Encoder:
     def __init__(
-        self, classes: ClassIndex, positive: int, scorer: Scorer, slicer: Slicer, clock: Clock
+        self,
+        classes: ClassIndex,
+        positive: int,
+        scorer: Scorer,
+        slicer: Slicer,
+        clock: Clock,
+        flags: int,
     ) -> None:
+        self.flags = flags  # that every event gets
         self.classes = classes
         self.positive = positive
         self.negative = 1 - positive if len(classes.classes) == 2 else codes.NONE
@@ -39,12 +46,14 @@ class Encoder:
 
         False if there is nothing to record, as for a missing label.
         """
+        event.flags = self.flags
         if event.kind != codes.UPDATE:
             event.id = id_text(prediction_id)
         event.truth = self.classes.find(y_true, "y_true")
         event.predicted = self.classes.find(y_pred, "y_pred")
         if timestamp is not None:
-            event.time = event_time(timestamp, event.recorded_at)
+            event.time = event.predicted_at = event_time(timestamp, event.recorded_at)
+            event.flags |= codes.TIMESTAMPED
         if score is not None:
             value = score_value(score)
             if value == value:

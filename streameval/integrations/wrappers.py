@@ -27,7 +27,7 @@ READERS = {
 SPECIAL_METHODS = ("__call__", "__len__", "__getitem__", "__setitem__", "__iter__", "__contains__")
 
 
-def wrap(target: Target, predictor: Any, returns: str) -> Any:
+def wrap(target: Target, predictor: Any, returns: str, extract: Any, methods: Any) -> Any:
     if returns not in ("class", "score"):
         raise ValueError(f"returns must be 'class' or 'score', not {shown(returns)}")
     if isinstance(predictor, type) or not any(hasattr(predictor, name) for name in READERS):

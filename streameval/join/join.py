@@ -17,6 +17,9 @@ class JoinSettings(NamedTuple):
     timeout: float
     max_pending: int
     default_label: int
+    relabel: bool = False
+    feedback: bool = False
+    keeps_ids: bool = False
 
 
 class Join(Sink):
@@ -181,7 +184,7 @@ class Join(Sink):
 def _event_of(prediction: Entry, kind: int, time: float, now: float) -> Event:
     event = new_event(kind, time, now)
     event.truth, event.predicted = prediction.truth, prediction.predicted
-    event.score = prediction.score
+    event.score, event.predicted_at = prediction.score, prediction.time
     if prediction.slice_id != codes.WHOLE:
         event.slice = SliceKey(prediction.slice_id, None)
     return event

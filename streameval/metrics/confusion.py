@@ -3,17 +3,25 @@
 import math
 import operator
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from streameval.metrics.baselines import Baselines
 from streameval.metrics.costs import Costs
-from streameval.metrics.formulas import matthews, ratio, wilson
+from streameval.metrics.formulas import matthews, pooled_weight, ratio, weighted_wilson, wilson
 
 Count = TypeVar("Count", int, float)
 OUTCOMES = ("tp", "fp", "fn", "tn")
+# The outcomes that count for each proportion, and those that count against it.
+PROPORTIONS = {
+    "accuracy": (("tp", "tn"), ("fp", "fn")),
+    "precision": (("tp",), ("fp",)),
+    "recall": (("tp",), ("fn",)),
+    "specificity": (("tn",), ("fp",)),
+    "prevalence": (("tp", "fn"), ("fp", "tn")),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,24 +39,34 @@ class _Cells(Generic[Count]):
         return self.tp + self.fp + self.fn + self.tn
 
     @property
+    def _exact(self) -> "_Cells[Any]":
+        """The counts before any rounding."""
+        return self
+
+    @property
     def accuracy(self) -> float:
-        return ratio(self.tp + self.tn, self.n)
+        exact = self._exact
+        return ratio(exact.tp + exact.tn, exact.n)
 
     @property
     def precision(self) -> float:
-        return ratio(self.tp, self.tp + self.fp)
+        exact = self._exact
+        return ratio(exact.tp, exact.tp + exact.fp)
 
     @property
     def recall(self) -> float:
-        return ratio(self.tp, self.tp + self.fn)
+        exact = self._exact
+        return ratio(exact.tp, exact.tp + exact.fn)
 
     @property
     def specificity(self) -> float:
-        return ratio(self.tn, self.tn + self.fp)
+        exact = self._exact
+        return ratio(exact.tn, exact.tn + exact.fp)
 
     @property
     def prevalence(self) -> float:
-        return ratio(self.tp + self.fn, self.n)
+        exact = self._exact
+        return ratio(exact.tp + exact.fn, exact.n)
 
     @property
     def balanced_accuracy(self) -> float:
@@ -56,28 +74,42 @@ class _Cells(Generic[Count]):
 
     @property
     def f1(self) -> float:
-        return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
+        exact = self._exact
+        return ratio(2 * exact.tp, 2 * exact.tp + exact.fp + exact.fn)
 
     def fbeta(self, beta: float) -> float:
         """The F-score in which recall matters `beta` times as much as precision."""
         if not 0 <= beta < math.inf:
             raise ValueError(f"beta must be a finite number, 0 or more, not {beta!r}")
-        found = (1 + beta * beta) * self.tp
-        return ratio(found, found + beta * beta * self.fn + self.fp)
+        exact = self._exact
+        found = (1 + beta * beta) * exact.tp
+        return ratio(found, found + beta * beta * exact.fn + exact.fp)
 
     @property
     def total_cost(self) -> float:
         if self.costs is None:
             return math.nan
-        return self.costs.total(tp=self.tp, fp=self.fp, fn=self.fn, tn=self.tn)
+        exact = self._exact
+        return self.costs.total(tp=exact.tp, fp=exact.fp, fn=exact.fn, tn=exact.tn)
 
     @property
     def cost(self) -> float:
-        return ratio(self.total_cost, self.n)
+        exact = self._exact
+        return ratio(self.total_cost, exact.n)
 
 
 class Estimate(_Cells[float]):
     """The outcomes that the scores lead one to expect, before any label, and their figures."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Projection(_Cells[float]):
+    """Counts as they would be if every label were in.
+
+    `weights` says, for each of `OUTCOMES`, how many outcomes one label stands for.
+    """
+
+    weights: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +125,11 @@ class Confusion(_Cells[int]):
     fp: int = 0
     fn: int = 0
     tn: int = 0
+    _projection: Projection | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def _exact(self) -> _Cells[Any]:
+        return self._projection or self
 
     def __post_init__(self) -> None:
         for name in OUTCOMES:
@@ -118,8 +155,8 @@ class Confusion(_Cells[int]):
 
     @property
     def mcc(self) -> float:
-        predicted = (self.tn + self.fn, self.tp + self.fp)
-        return matthews(self.tp + self.tn, (self.tn + self.fp, self.tp + self.fn), predicted)
+        tp, fp, fn, tn = (getattr(self._exact, name) for name in OUTCOMES)
+        return matthews(tp + tn, (tn + fp, tp + fn), (tn + fn, tp + fp))
 
     @property
     def baselines(self) -> Baselines:
@@ -132,13 +169,14 @@ class Confusion(_Cells[int]):
 
     def interval(self, name: str, confidence: float = 0.95) -> tuple[float, float]:
         """The Wilson interval of accuracy, precision, recall, specificity or prevalence."""
-        proportions = {
-            "accuracy": (self.tp + self.tn, self.n),
-            "precision": (self.tp, self.tp + self.fp),
-            "recall": (self.tp, self.tp + self.fn),
-            "specificity": (self.tn, self.tn + self.fp),
-            "prevalence": (self.tp + self.fn, self.n),
-        }
-        if name not in proportions:
-            raise ValueError(f"no interval for {name!r}; choose from {', '.join(proportions)}")
-        return wilson(*proportions[name], confidence)
+        if name not in PROPORTIONS:
+            raise ValueError(f"no interval for {name!r}; choose from {', '.join(PROPORTIONS)}")
+        sides = [[getattr(self._exact, each) for each in side] for side in PROPORTIONS[name]]
+        if self._projection is None:
+            return wilson(sum(sides[0]), sum(sides[0] + sides[1]), confidence)
+        weights = dict(zip(OUTCOMES, self._projection.weights, strict=True))
+        successes, failures = (
+            (sum(counts), pooled_weight(counts, [weights[each] for each in side]))
+            for counts, side in zip(sides, PROPORTIONS[name], strict=True)
+        )
+        return weighted_wilson(successes, failures, confidence)

@@ -39,7 +39,9 @@ class ScoreHistogram:
     the monitor's threshold. That last split makes the threshold an edge wherever it lies.
     """
 
-    def __init__(self, cells: Sequence[int] | None, threshold: float, costs: Costs | None) -> None:
+    def __init__(
+        self, cells: Sequence[float] | None, threshold: float, costs: Costs | None
+    ) -> None:
         shape = (2, len(EDGES), 2)
         split = np.zeros(shape, np.int64) if cells is None else np.reshape(cells, shape)
         counts, edges = split.sum(axis=2), np.array(EDGES)

@@ -12,7 +12,7 @@ def mean(values: Sequence[float]) -> float:
     return ratio(math.fsum(values), len(values))
 
 
-def matthews(correct: int, actual: Sequence[int], predicted: Sequence[int]) -> float:
+def matthews(correct: float, actual: Sequence[float], predicted: Sequence[float]) -> float:
     """Matthews correlation, from the diagonal's sum and each class's totals."""
     n = sum(actual)
     covariance = correct * n - sum(a * p for a, p in zip(actual, predicted, strict=True))
@@ -21,7 +21,7 @@ def matthews(correct: int, actual: Sequence[int], predicted: Sequence[int]) -> f
     return math.copysign(math.sqrt(ratio(covariance * covariance, spread)), covariance)
 
 
-def wilson(successes: int, trials: int, confidence: float) -> tuple[float, float]:
+def wilson(successes: float, trials: float, confidence: float) -> tuple[float, float]:
     """The Wilson score interval of a proportion."""
     from statistics import NormalDist  # slow to import, and rarely needed
 
@@ -35,3 +35,29 @@ def wilson(successes: int, trials: int, confidence: float) -> tuple[float, float
     low = 0.0 if successes == 0 else (centre - reach) / (trials + z * z)
     high = 1.0 if successes == trials else (centre + reach) / (trials + z * z)
     return low, high
+
+
+def pooled_weight(counts: Sequence[float], weights: Sequence[float]) -> float:
+    """The weight of a label in a sum of projected counts: the sum's variance over its mean.
+
+    Each count gets half a label more, so that one of which no label has been seen has its say.
+    """
+    padded = [count + weight / 2 for count, weight in zip(counts, weights, strict=True)]
+    return sum(n * weight for n, weight in zip(padded, weights, strict=True)) / sum(padded)
+
+
+def weighted_wilson(
+    successes: tuple[float, float], failures: tuple[float, float], confidence: float
+) -> tuple[float, float]:
+    """The interval of a proportion of projected counts, each given with the weight of a label.
+
+    It is that of the labels behind them, with its odds scaled by the weights.
+    """
+    (for_it, weight), (against, other_weight) = successes, failures
+    seen = for_it / weight
+    low, high = wilson(seen, seen + against / other_weight, confidence)
+
+    def scaled(share: float) -> float:
+        return share * weight / (share * weight + (1 - share) * other_weight)
+
+    return scaled(low), scaled(high)

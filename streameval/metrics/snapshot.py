@@ -37,8 +37,41 @@ class Snapshot:
     alarm_open: bool
     _task: Task = field(hash=False)
     _cells: tuple[int, ...]
-    _scores: Sequence[int] | None = field(hash=False)
+    _scores: Sequence[float] | None = field(hash=False)
     _estimate: Estimate | None
+    _open_alarms: frozenset[str] = frozenset()
+    _label_rates: tuple[float, ...] = field(default=(), compare=False)
+    _notes: tuple[str, ...] = field(default=(), compare=False)
+    """Sentences on what a reader should know before trusting the figures."""
+
+    @property
+    def open_alarms(self) -> frozenset[str]:
+        """The figures whose alarms are open: "recall", "precision" or "positive_rate"."""
+        return self._open_alarms or frozenset(["recall"] if self.alarm_open else [])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Why the figures are unknown or doubtful, in sentences. Printing shows them too."""
+        return self._notes
+
+    @property
+    def observed(self) -> "Snapshot":
+        """The labels so far, uncorrected. Without `feedback`, this snapshot itself."""
+        return self
+
+    @property
+    def label_rates(self) -> dict[Hashable, float]:
+        """For each predicted class, the share of its predictions that has a label.
+
+        Without `feedback`, these are all-time shares, whatever the window.
+        """
+        rates = self._label_rates or [math.nan] * len(self.classes)
+        return dict(zip(self.classes, rates, strict=True))
+
+    @property
+    def maturity(self) -> float:
+        """Under `feedback="reported"`, the share of the eventual misses that should be in."""
+        return math.nan
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
@@ -183,7 +216,8 @@ class Snapshot:
 
     def __repr__(self) -> str:
         matrix = matrix_lines(self.matrix.tolist(), self._task.names)
-        return "\n".join([self._heading(), "", *matrix, "", *map(figure_line, self._figures())])
+        parts = [self._heading()], matrix, list(map(figure_line, self._figures())), self.notes
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def _heading(self) -> str:
         heading = f"window {self.window}: {self.n:,} outcomes"
@@ -191,8 +225,8 @@ class Snapshot:
             heading += f", {self.abstentions:,} abstentions"
         if self._task.positive is not None:
             heading += f"; the positive class is {self._task.names[self._task.positive]}"
-        if self.alarm_open:
-            heading += "; the recall alarm is OPEN"
+        for figure in sorted(self.open_alarms):
+            heading += f"; the {figure.replace('_', ' ')} alarm is OPEN"
         return heading
 
     def _figures(self) -> Iterator[Figure]:

@@ -48,6 +48,6 @@ class StoreReaders:
             positive = None if schema.positive < 0 else schema.positive
             task = Task(schema.names, schema.names, positive, profile.costs, profile.threshold)
             readers.append(
-                Reader(name, task, profile.windows, schema.by, profile.alarm, backend, log)
+                Reader(name, task, profile.windows, schema.by, profile.alarms, backend, log)
             )
         return readers

@@ -92,18 +92,101 @@ PENDING_PREDICTIONS = _metric("pending_predictions", "gauge", "Predictions waiti
 PENDING_LABELS = _metric("pending_labels", "gauge", "Labels waiting for a prediction.")
 LABEL_DELAY = _metric("label_delay_seconds", "histogram", "Time from a prediction to its label.")
 LAST_LABEL = _metric("last_label_timestamp_seconds", "gauge", "Time of the newest label.")
-RECALL_ALARM = _metric(
-    "recall_alarm", "gauge", "1 while the recall alarm is open.", "class", per_slice=True
-)
-RECALL_ALARMS = _metric(
-    "recall_alarms_total", "counter", "Openings of the recall alarm.", "class", per_slice=True
-)
-RECALL_REFERENCE = _metric(
-    "recall_reference",
+
+
+class AlarmMetrics(NamedTuple):
+    is_open: Metric
+    openings: Metric
+    reference: Metric
+    since: Metric
+    is_waiting: Metric
+
+
+def _alarm_metrics(figure: str) -> AlarmMetrics:
+    def metric(suffix: str, type: Literal["gauge", "counter"], help: str) -> Metric:
+        per_slice = suffix != "alarm_waiting"
+        text = help.format(figure.replace("_", " "))
+        return _metric(f"{figure}_{suffix}", type, text, "class", per_slice=per_slice)
+
+    return AlarmMetrics(
+        metric("alarm", "gauge", "1 while the {} alarm is open."),
+        metric("alarms_total", "counter", "Openings of the {} alarm."),
+        metric("reference", "gauge", "The {} that the alarm expects, given or learnt."),
+        metric("alarm_since_timestamp_seconds", "gauge", "When the latest fall in {} began."),
+        metric("alarm_waiting", "gauge", "1 while the {} alarm has too little to judge by."),
+    )
+
+
+ALARMS = {figure: _alarm_metrics(figure) for figure in ("recall", "precision", "positive_rate")}
+RECALL_ALARM, RECALL_ALARMS, RECALL_REFERENCE = ALARMS["recall"][:3]
+RECALL_ALARM_CAUSE = _metric(
+    "recall_alarm_cause",
     "gauge",
-    "The recall that the alarm expects, given or learnt.",
-    "class",
+    "While the recall alarm is open, the excess misses of the slice that explains most of them.",
+    "class cause kind",
+)
+EFFECTIVE_POSITIVES = _metric(
+    "window_effective_positives",
+    "gauge",
+    "With feedback, the size of a fair sample of positives that would give recall as surely.",
+    "window class",
     per_slice=True,
+)
+EFFECTIVE_PREDICTED_POSITIVES = _metric(
+    "window_effective_predicted_positives",
+    "gauge",
+    "With feedback, the size of a fair sample that would give precision as surely.",
+    "window class",
+)
+WINDOW_PREDICTIONS = _metric(
+    "window_predictions",
+    "gauge",
+    "With feedback, the predictions made in the window.",
+    "window predicted",
+)
+LABEL_RATE = _metric(
+    "label_rate",
+    "gauge",
+    "Share of the predictions of a class that has a label.",
+    "window predicted",
+)
+MATURITY = _metric(
+    "maturity",
+    "gauge",
+    "With reported feedback, the share of the window's eventual misses that should be in by now.",
+    "window",
+)
+WINDOW_UNKNOWN = _metric(
+    "window_unknown",
+    "gauge",
+    "With feedback, 1 while the window has no honest figures, and is exported as empty.",
+    "window reason",
+)
+LABEL_WARNING = _metric(
+    "label_warning",
+    "gauge",
+    "1 while the way in which labels come makes the figures doubtful.",
+    "reason",
+)
+WINDOW_AMOUNT = _metric(
+    "window_amount",
+    "gauge",
+    "Summed amounts of the outcomes in the window, as tp, fp, fn and tn.",
+    "window class outcome",
+    per_slice=True,
+)
+RECALL_BY_AMOUNT = _metric(
+    "recall_by_amount",
+    "gauge",
+    "Share of the actual positives' amount that was found.",
+    "window class",
+    per_slice=True,
+)
+AVERAGE_PRECISION = _metric(
+    "average_precision", "gauge", "Area under the precision-recall curve.", "window"
+)
+CALIBRATION_ERROR = _metric(
+    "calibration_error", "gauge", "Mean gap between score and share of positives.", "window"
 )
 ROC_AUC = _metric("roc_auc", "gauge", "Area under the ROC curve of the scored outcomes.", "window")
 ESTIMATED_RECALL = _metric(

@@ -59,11 +59,16 @@ def _scope_figures(scope: ScopeReading, task: Task) -> Figures:
     for name, count in zip(task.names, scope.predictions, strict=True):
         yield names.PREDICTIONS, {"predicted": name}, count
     yield names.ABSTENTIONS, {}, scope.snapshots[0].abstentions
-    for index, alarm in scope.alarms.items():
-        labels = {"class": task.names[index]}
-        yield names.RECALL_ALARM, labels, int(alarm.is_open)
-        yield names.RECALL_ALARMS, labels, alarm.openings
-        yield names.RECALL_REFERENCE, labels, alarm.reference
+    for figure, states in scope.alarms.items():
+        metrics = names.ALARMS[figure]
+        for index, alarm in states.items():
+            labels = {"class": task.names[index]}
+            yield metrics.is_open, labels, int(alarm.is_open)
+            yield metrics.openings, labels, alarm.openings
+            yield metrics.reference, labels, alarm.reference
+            yield metrics.since, labels, alarm.since
+            if not scope.values:
+                yield metrics.is_waiting, labels, int(alarm.is_waiting)
 
 
 def _window_figures(snapshot: Snapshot, task: Task) -> Figures:

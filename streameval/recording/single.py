@@ -35,6 +35,7 @@ class Recorder:
         y_pred: Hashable = None,
         *,
         score: SupportsFloat | None = None,
+        amount: SupportsFloat | None = None,
         timestamp: Timestamp | None = None,
     ) -> None:
         """Count a prediction together with its label.
@@ -51,6 +52,7 @@ class Recorder:
         y_pred: Hashable = None,
         *,
         score: SupportsFloat | None = None,
+        amount: SupportsFloat | None = None,
         timestamp: Timestamp | None = None,
     ) -> None:
         """Count a prediction whose label comes separately, under the same id."""

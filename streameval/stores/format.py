@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from streameval import codes
 from streameval.event import Event, SliceKey, new_event
 from streameval.join.entries import Entry
-from streameval.stores.store import TooNew
+from streameval.stores.store import EXPIRED_AT_A_TIME, TooNew, Write
 
 STORE_VERSION = 1
 NEWEST_VERSION = 2  # of a monitor's data
@@ -148,7 +148,7 @@ def decode_schema(text: str) -> StoredSchema:
 
 def version_needed(events: list[Event], command: dict[str, Any] | None) -> int:
     """The oldest version that can hold a write."""
-    return 1
+    return int(command.get("version", 1)) if command else 1
 
 
 def upgraded_epoch(epoch: str, version: int) -> str:
@@ -318,8 +318,29 @@ class LogEntry(NamedTuple):
     events: list[Event]
 
 
-def encode_notes(notes: dict[str, Any], version: int) -> bytes:
-    return _framed(json.dumps(_marked(notes, version), separators=(",", ":")))
+class EncodedWrite(NamedTuple):
+    notes: bytes
+    rows: bytes
+    keys: bytes
+
+
+def encode_write(write: Write) -> EncodedWrite:
+    notes = write.notes | {"slices": list(slice_values(write.events).items())}
+    notes = _marked({key: value for key, value in notes.items() if value}, write.version)
+    text = json.dumps(notes, separators=(",", ":"))
+    return EncodedWrite(_framed(text), pack_events(write.events), pack_ids(write.events))
+
+
+def lua_arguments(write: Write) -> list[Any]:
+    """A write as append.lua takes it."""
+    return [
+        write.writer,
+        write.sequence,
+        *encode_write(write),
+        write.now,
+        *write.join[:3],
+        EXPIRED_AT_A_TIME,
+    ]
 
 
 def encode_entry(notes: bytes, join_counts: Sequence[int], rows: bytes) -> bytes:

@@ -1,14 +1,18 @@
 """A monitor's settings as a store keeps them: a schema that is fixed, and profiles that vary."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from numbers import Real
 from typing import Any, Self
 
-from streameval.alarms.kinds import AlarmSettings, RecallDrop
+from streameval.alarms.kinds import KINDS, AlarmSettings, RecallDrop
+from streameval.counts.state import Plan
 from streameval.counts.windows import Window
+from streameval.feedback.settings import FeedbackSettings
+from streameval.join.join import JoinSettings
+from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.costs import Costs
 from streameval.settings import MAX_CLASSES, Settings, parse_window
 from streameval.stores.format import decode_schema, encode_schema
@@ -77,56 +81,133 @@ def _identity(value: Hashable) -> str:
 class Profile:
     """The settings that may change between deploys, and that other processes need to know."""
 
-    windows: tuple[Window, ...]
-    alarm: AlarmSettings | None
-    costs: Costs | Mapping[tuple[int, int], float] | None
-    threshold: float
+    windows: tuple[Window, ...] = ()
+    alarms: tuple[AlarmSettings, ...] = ()
+    costs: Costs | Mapping[tuple[int, int], float] | None = None
+    threshold: float = 0.5
+    feedback: FeedbackSettings | None = None
+    examples: int = 0
+    # A release that knows only version 1 leaves these out.
+    join: JoinSettings | None = None
+    max_slices: int | None = None
 
     @property
     def key(self) -> Hashable:
         """Profiles with one key need the same state, so trying out costs crowds nobody out."""
-        return self.windows, self.alarm, self.costs is None
+        return self.windows, self.alarms, self.costs is None, self.feedback, self.examples
 
     @property
     def version_needed(self) -> int:
         """The oldest format version that can hold a monitor with these settings."""
-        return 1
+        has_other_alarms = any(type(alarm) is not RecallDrop for alarm in self.alarms)
+        prices_amounts = (
+            isinstance(self.costs, Costs) and _cost_fields(self.costs).keys() - OUTCOMES
+        )
+        relabels = self.join is not None and self.join.relabel
+        is_new = self.feedback or self.examples or has_other_alarms or prices_amounts or relabels
+        return 2 if is_new else 1
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings.windows, settings.alarm, settings.task().costs, settings.threshold)
+        return cls(
+            windows=settings.windows,
+            alarms=tuple(sorted(settings.alarms, key=lambda each: list(KINDS).index(each.figure))),
+            costs=settings.task().costs,
+            threshold=settings.threshold,
+            feedback=settings.feedback_settings(),
+            examples=settings.examples,
+            join=settings.join(),
+            max_slices=settings.max_slices,
+        )
 
     @classmethod
-    def merged(cls, profiles: Iterable[Self]) -> Self:
-        """Every window, and of the rest whatever was set last."""
-        merged = cls((), None, None, 0.5)
-        for each in profiles:
-            windows = tuple(dict.fromkeys(merged.windows + each.windows))
-            costs = merged.costs if each.costs is None else each.costs
-            merged = cls(windows, each.alarm or merged.alarm, costs, each.threshold)
+    def merged(cls, profiles: Sequence[Self]) -> Self:
+        """Every window, and of the rest whatever was set last.
+
+        A job that leaves `feedback` out does not switch it off for those who read the monitor.
+        """
+        merged = cls()
+        for each in [each for each in profiles if each.feedback] or profiles:
+            alarms = {alarm.figure: alarm for alarm in merged.alarms + each.alarms}
+            merged = replace(
+                each,
+                windows=tuple(dict.fromkeys(merged.windows + each.windows)),
+                alarms=tuple(alarms.values()),
+                costs=merged.costs if each.costs is None else each.costs,
+                examples=each.examples or merged.examples,
+                join=each.join or merged.join,
+            )
         return merged
+
+    @classmethod
+    def plan(cls, profiles: Sequence[Self]) -> Plan:
+        """What a state keeps up for all these profiles."""
+        plain = [each for each in profiles if each.feedback is None]
+        projected = [each for each in profiles if each.feedback is not None]
+        windows = cls.merged(projected).windows
+        return Plan(
+            windows=cls.merged(plain).windows,
+            # Under `feedback` too, as an alarm from before the switch runs until it is replaced.
+            alarms=tuple(alarm for each in profiles for alarm in each.alarms),
+            examples=max([0, *(each.examples for each in profiles)]),
+            feedback=cls.merged(projected).feedback,
+            feedback_spans=tuple(window.span for window in windows if window.span),
+            feedback_alarms=tuple(
+                alarm for each in projected for alarm in each.alarms if alarm.needs_labels
+            ),
+        )
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
-        alarm, costs = fields["alarm"], fields["costs"]
-        if alarm is not None:
-            warmup = timedelta(seconds=alarm["warmup"]) if alarm["warmup"] else None
-            alarm = RecallDrop(**{**alarm, "warmup": warmup})
+        costs, feedback, join = fields["costs"], fields.get("feedback"), fields.get("join")
         if costs is not None:
             costs = Costs(**costs) if isinstance(costs, dict) else {(t, p): c for t, p, c in costs}
-        return cls(tuple(map(parse_window, fields["windows"])), alarm, costs, fields["threshold"])
+        alarms = {RecallDrop.figure: fields["alarm"], **fields.get("other_alarms", {})}
+        return cls(
+            windows=tuple(map(parse_window, fields["windows"])),
+            alarms=tuple(_alarm(figure, each) for figure, each in alarms.items() if each),
+            costs=costs,
+            threshold=fields["threshold"],
+            feedback=feedback and FeedbackSettings(*feedback),
+            examples=fields.get("examples", 0),
+            join=join and JoinSettings(*join),
+            max_slices=fields.get("max_slices"),
+        )
 
     def to_json(self) -> str:
         costs: Any = None
         if isinstance(self.costs, Costs):
-            costs = asdict(self.costs)
+            costs = _cost_fields(self.costs)
         elif self.costs is not None:
             costs = sorted([*pair, cost] for pair, cost in self.costs.items())
+        alarms = {
+            alarm.figure: {**asdict(alarm), "warmup": alarm.warmup_seconds} for alarm in self.alarms
+        }
         fields = {
             "windows": [window.label for window in self.windows],
-            "alarm": self.alarm and {**asdict(self.alarm), "warmup": self.alarm.warmup_seconds},
+            "alarm": alarms.pop(RecallDrop.figure, None),
             "costs": costs,
             "threshold": self.threshold,
         }
-        return json.dumps(fields)
+        optional = {
+            "other_alarms": alarms,
+            "feedback": self.feedback,
+            "examples": self.examples,
+            "join": self.join,
+            "max_slices": self.max_slices,
+        }
+        return json.dumps(fields | {key: value for key, value in optional.items() if value})
+
+
+def _alarm(figure: str, fields: dict[str, Any]) -> AlarmSettings:
+    warmup = timedelta(seconds=fields["warmup"]) if fields["warmup"] else None
+    return KINDS[figure](**{**fields, "warmup": warmup})
+
+
+def _cost_fields(costs: Costs) -> dict[str, Any]:
+    """Version 1 has just the four costs."""
+    fields: dict[str, Any] = {name: getattr(costs, name) for name in OUTCOMES}
+    if per_unit_amount := getattr(costs, "per_unit_amount", None):
+        fields["per_unit_amount"] = dict(per_unit_amount)
+    return fields

@@ -12,10 +12,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from streameval.errors import StoreError, logger
-from streameval.stores.format import STORE_VERSION, lua_definitions
+from streameval.stores.format import STORE_VERSION, lua_arguments, lua_definitions
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
-    EXPIRED_AT_A_TIME,
     GONE,
     WRITER_MEMORY_SECONDS,
     Full,
@@ -82,17 +81,7 @@ class RedisStore:
         self._run("upgrade", self._name, schema, epoch, entry)
 
     def append(self, write: Write) -> Receipt:
-        position, lost = self._run(
-            "append",
-            write.writer,
-            write.sequence,
-            write.notes,
-            write.rows,
-            write.keys,
-            write.now,
-            *write.join,
-            EXPIRED_AT_A_TIME,
-        )
+        position, lost = self._run("append", *lua_arguments(write))
         return Receipt(position, bool(lost))
 
     def read(self, after: int) -> Tail:

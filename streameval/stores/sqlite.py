@@ -16,7 +16,7 @@ from typing import Any
 from streameval.errors import StoreError
 from streameval.runtime.forks import ForkAware
 from streameval.stores import sqlite_join
-from streameval.stores.format import STORE_VERSION, encode_entry
+from streameval.stores.format import STORE_VERSION, encode_write
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     GONE,
@@ -139,6 +139,7 @@ class SqliteStore(ForkAware):
             )
 
     def append(self, write: Write) -> Receipt:
+        encoded = encode_write(write)
         with self._transaction("IMMEDIATE") as connection:
             head, ticket, sizes, due = self._state(connection, "head, ticket, sizes, due")
             is_new = connection.execute(
@@ -151,8 +152,8 @@ class SqliteStore(ForkAware):
                 return Receipt(head)
             state = sqlite_join.JoinState(ticket, json.loads(sizes), due)
             table = f"waiting_{self._number:d}"
-            state, join_counts, rows = sqlite_join.run_join(connection, table, state, write)
-            self._log(connection, head + 1, encode_entry(write.notes, join_counts, rows))
+            state, entry = sqlite_join.run_join(connection, table, state, write, encoded)
+            self._log(connection, head + 1, entry)
             connection.execute(
                 "UPDATE monitors SET head = ?, ticket = ?, sizes = ?, due = ? WHERE number = ?",
                 (head + 1, state.ticket, json.dumps(state.sizes), state.due, self._number),

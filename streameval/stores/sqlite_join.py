@@ -47,17 +47,21 @@ class JoinState(NamedTuple):
 
 
 def run_join(
-    connection: sqlite3.Connection, table: str, state: JoinState, write: Write
-) -> tuple[JoinState, list[int], bytes]:
-    """Returns the new state, the changes to the join's counts, and the events for the log."""
-    if not write.keys and write.now < state.due:
-        return state, [0] * codes.JOIN_COUNTS, write.rows
-    incoming = format.unpack_events(write.rows, write.classes, {})
-    format.attach_keys(incoming, write.keys)
+    connection: sqlite3.Connection,
+    table: str,
+    state: JoinState,
+    write: Write,
+    encoded: format.EncodedWrite,
+) -> tuple[JoinState, bytes]:
+    """Returns the new state, and the log's entry."""
+    if not encoded.keys and write.now < state.due:
+        return state, format.encode_entry(encoded.notes, [0] * codes.JOIN_COUNTS, encoded.rows)
+    incoming = format.unpack_events(encoded.rows, write.classes, {})
+    format.attach_keys(incoming, encoded.keys)
     outgoing, join_counts = EventList(), small_zeros(codes.JOIN_COUNTS)
     join = Join(outgoing, join_counts, write.join)
     join.horizon = write.now
-    rows = JoinRows(join, *_fetch(connection, table, state, write), state.sizes)
+    rows = JoinRows(join, *_fetch(connection, table, state, write, encoded), state.sizes)
     join.record_all(incoming)
     join.expire(write.now, EXPIRED_AT_A_TIME)
     format.check_events(outgoing.events, write.classes)
@@ -65,7 +69,9 @@ def run_join(
     _write(connection, table, changes)
     sizes = rows.sizes()
     state = JoinState(state.ticket + len(changes.taken), sizes, _due(connection, table, sizes))
-    return state, join_counts.tolist(), format.pack_events(outgoing.events)
+    return state, format.encode_entry(
+        encoded.notes, join_counts, format.pack_events(outgoing.events)
+    )
 
 
 def _oldest(table: str, queue: int, count: int) -> str:
@@ -74,13 +80,17 @@ def _oldest(table: str, queue: int, count: int) -> str:
 
 
 def _fetch(
-    connection: sqlite3.Connection, table: str, state: JoinState, write: Write
+    connection: sqlite3.Connection,
+    table: str,
+    state: JoinState,
+    write: Write,
+    encoded: format.EncodedWrite,
 ) -> tuple[bytes, bytes]:
     """The rows that may have to leave, and those of the write's ids."""
-    count = len(write.keys) // KEY_BYTES
+    count = len(encoded.keys) // KEY_BYTES
     selects = [f"SELECT * FROM {table} WHERE false"]  # a union cannot be of nothing
     expiring = EXPIRED_AT_A_TIME if write.now >= state.due else 0
-    kinds = write.rows[format.EVENT.offset("kind") :: format.EVENT.size]
+    kinds = encoded.rows[format.EVENT.offset("kind") :: format.EVENT.size]
     arrivals = {
         PREDICTION_QUEUE: kinds.count(codes.PREDICTION),
         LABEL_QUEUE: kinds.count(codes.LABEL),
@@ -101,7 +111,7 @@ def _fetch(
         f"""{EACH_KEY} SELECT ({joined} FROM ({" UNION ALL ".join(selects)})), ({joined} FROM (
             SELECT {table}.* FROM wanted CROSS JOIN {table}_index AS found ON found.key = id
             CROSS JOIN {table} USING (place)))""",
-        {"keys": _in_index_order(write.keys), "now": struct.pack(">d", write.now)},
+        {"keys": _in_index_order(encoded.keys), "now": struct.pack(">d", write.now)},
     ).fetchone()
     return bytes.fromhex(oldest or ""), bytes.fromhex(found or "")
 

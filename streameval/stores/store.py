@@ -1,8 +1,9 @@
 """What a shared store must do: join and log in one step, and keep a checkpoint."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from streameval.errors import StoreError
+from streameval.event import Event
 from streameval.join.join import JoinSettings
 
 EXPIRED_AT_A_TIME = 10_000
@@ -54,9 +55,8 @@ class Write(NamedTuple):
     writer: str
     sequence: int
     version: int
-    notes: bytes
-    rows: bytes
-    keys: bytes
+    notes: dict[str, Any]
+    events: list[Event]
     join: JoinSettings
     classes: int
     now: float

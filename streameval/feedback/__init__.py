@@ -1,0 +1,1 @@
+"""True figures from labels that come late, or for only some of the predictions."""
