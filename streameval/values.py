@@ -2,8 +2,10 @@
 
 import reprlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 _REPR = reprlib.Repr()
 _REPR.maxstring = _REPR.maxother = 80
@@ -19,7 +21,33 @@ def is_missing(value: object) -> bool:
 
 def is_single(value: object) -> bool:
     """Whether this is one value, to be repeated down a batch."""
-    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    if isinstance(value, str | bytes | bytearray) or not isinstance(value, Iterable):
+        return True
+    return getattr(value, "ndim", None) == 0
+
+
+def as_array(value: Any) -> npt.NDArray[Any]:
+    """Any library's array or tensor as NumPy's. The original, and its gradient, are untouched."""
+    kind = type(value)
+    if hasattr(kind, "detach"):  # PyTorch shares only what has no gradient and is on the CPU
+        value = value.detach().cpu()
+        try:
+            value = value.numpy()
+        except TypeError:  # a type that NumPy lacks, such as bfloat16
+            value = value.float().numpy()
+    elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__array__"):
+        value = np.from_dlpack(value)
+    array: npt.NDArray[Any] = np.asanyarray(value)
+    if array.dtype.kind == "V" and "float" in array.dtype.name:  # JAX's and TensorFlow's bfloat16
+        return array.astype(np.float32)
+    return array
+
+
+def unboxed(value: Any) -> Any:
+    """The scalar in an array or a tensor of no dimensions. Any other value is left as it is."""
+    if getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic):
+        return as_array(value)[()]
+    return value
 
 
 def shown(value: object) -> str:

@@ -3,11 +3,13 @@
 import enum
 import math
 import uuid
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from prometheus_client import CollectorRegistry
 
@@ -60,7 +62,7 @@ def test_a_missing_prediction_is_an_abstention(new_monitor, registry, missing):
 def test_a_score_at_the_threshold_is_positive_and_y_pred_outranks_it(new_monitor):
     monitor = new_monitor(threshold=0.7)
     monitor.update(1, score=0.7)
-    monitor.update(1, score=np.float32(0.7))  # a little under 0.7, as a float64
+    monitor.update(1, score=math.nextafter(0.7, 0))
     monitor.update(0, 1, score=0.1)
     assert cells(monitor.snapshot()) == (1, 1, 1, 0)
 
@@ -74,6 +76,17 @@ def test_a_score_at_the_threshold_is_positive_and_y_pred_outranks_it(new_monitor
         (lambda m: m.update(1, np.array([1])), "use update_many"),
         (lambda m: m.update(10**5000, 1), "y_true is <int"),
         (lambda m: m.update(1, score=1.5), "score is 1.5"),
+        (lambda m: m.update_many([1], score=[1.3]), "score is 1.3.*returns='logits'"),
+        (lambda m: m.update(1, -2.5), "y_pred is -2.5.*returns='logits'"),
+        (lambda m: m.update(1, -1), r"1 means inlier.*classes=\(1, -1\), positive=-1"),
+        (lambda m: m.update_many([1, 1], np.array([1, -1])), "position 1.*1 means inlier"),
+        (lambda m: m.update(1, np.array(2)), "not one of the classes"),
+        (lambda m: m.update(1, 1, timestamp="1701011200123"), "a timestamp must be"),
+        (lambda m: m.update(1, 1, timestamp="2023-02-30"), "a timestamp must be"),
+        (lambda m: m.record_prediction(b"", 1), "not empty"),
+        (lambda m: m.record_prediction(Decimal("7.5"), 1), "an id must be"),
+        (lambda m: m.record_prediction(Decimal("NaN"), 1), "an id must be"),
+        (lambda m: m.record_prediction(Decimal("1e999999"), 1), "an id must be"),
         (lambda m: m.update(1, score=-math.inf), "score is -inf"),
         (lambda m: m.update(1, score="0.5"), "score is '0.5'"),
         (lambda m: m.update(1, score=np.array([0.2, 0.8])), "must be one number"),
@@ -149,12 +162,68 @@ def test_ids_match_by_their_text(new_monitor, any_store):
     monitor, token = new_monitor(), uuid.UUID(int=5)
     same = [(7, "7"), (8.0, np.int32(8)), (token, str(token)), (np.str_("a"), "a")]
     same += [(text, text) for text in ("\0", "\0\0", "\ud800", "é" * 200, "é" * 199, "'; --")]
+    same += [(b"r1", "r1"), (bytearray("ж".encode()), "ж"), (memoryview(b"10"), 10)]
+    same += [(b"\xff", b"\xff"), (b"\xfe", b"\xfe"), (Decimal("11.00"), 11), (np.array(12), 12)]
     for first, second in same:
         monitor.record_prediction(first, 1)
         monitor.record_label(second, 1)
     monitor.record_prediction("09", 1)
     monitor.record_label(9, 1)
     assert monitor.snapshot().n == len(same)
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series, pa.array])
+def test_a_batch_of_ids_may_be_bytes(new_monitor, container):
+    monitor = new_monitor()
+    monitor.record_predictions(container([b"r1", b"r22"]), [1, 0])
+    monitor.record_labels(["r22", "r1"], [0, 1])
+    assert cells(monitor.snapshot()) == (1, 0, 0, 1)
+
+
+def test_a_score_just_out_of_range_is_rounding(new_monitor):
+    monitor, scores = new_monitor(), [1.0000001, -1e-9]
+    for column in (scores, np.array(scores), np.float32(scores)):
+        monitor.update_many([1, 0], score=column)
+        monitor.update(1, score=column[0])
+        monitor.update(0, score=column[1])
+    assert cells(monitor.snapshot()) == cells(monitor.snapshot().estimated) == (6, 0, 0, 6)
+
+
+def test_an_array_of_no_dimensions_is_its_value(new_monitor, clock):
+    monitor, one, now = new_monitor(by=["version"]), np.array(1), np.array(clock.now)
+    monitor.slice(version=np.array(2.0)).update(one, one, score=np.array(0.9), timestamp=now)
+    monitor.update_many([one, np.array(np.nan)], [one, one], timestamp=now, by={"version": one})
+    assert {key: each.tp for key, each in monitor.slices().items()} == {("2",): 1, ("1",): 1}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_slices_may_come_as_any_data_frame(new_monitor, frame):
+    monitor = new_monitor(by=["region", "version"])
+    monitor.update_many([1, 1], [1, 0], by=frame({"version": [1, 2], "region": ["eu", None]}))
+    recalls = {key: each.recall for key, each in monitor.slices().items()}
+    assert recalls == {("eu", "1"): 1, ("__missing__", "2"): 0}
+    with pytest.raises(se.InvalidEvent, match=r"but got \['region'\]"):
+        monitor.update_many([1], [1], by=frame({"region": ["eu"]}))
+
+
+@pytest.mark.parametrize(
+    "midnight",
+    [
+        date(2023, 11, 14),
+        "2023-11-14",
+        "20231114",
+        "2023-11-14 00:00:00",
+        "2023-11-14T00:00:00.000Z",
+        "2023-11-14T05:30:00+05:30",
+    ],
+)
+def test_a_timestamp_may_be_a_date_or_iso_text(new_monitor, clock, midnight):
+    clock.now = datetime(2023, 11, 14, 0, 10, tzinfo=UTC).timestamp()
+    monitor = new_monitor(windows=["9m", "11m"])
+    monitor.update(1, 1, timestamp=midnight)
+    for times in (midnight, [midnight], np.array([midnight]), pl.Series([midnight])):
+        monitor.update_many([1], [1], timestamp=times)
+    assert (monitor.snapshot("9m").n, monitor.snapshot("11m").n) == (0, 5)
 
 
 @pytest.mark.parametrize(

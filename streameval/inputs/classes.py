@@ -1,6 +1,7 @@
 """From a class's value to its index."""
 
 from collections.abc import Hashable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,13 @@ import numpy as np
 from streameval import codes
 from streameval.errors import InvalidEvent
 from streameval.runtime import native
-from streameval.values import batch_hint, is_missing, shown
+from streameval.values import batch_hint, is_missing, shown, unboxed
 
 MAX_TYPES = 32
+OUTLIER_ADVICE = (
+    "an outlier detector returns -1 for an outlier, and 1 means inlier there, which this monitor "
+    "counts as class 1; use Monitor(classes=(1, -1), positive=-1), with labels to match"
+)
 
 
 class ClassIndex:
@@ -57,6 +62,7 @@ class ClassIndex:
             return codes.NONE
 
     def _learn(self, value: Any, role: str) -> int:
+        value = unboxed(value)
         if is_missing(value):
             return codes.NONE
         try:
@@ -73,8 +79,12 @@ class ClassIndex:
         return index
 
     def _hint(self, value: object, role: str) -> str:
-        if role == "y_pred" and isinstance(value, (float, np.floating)) and 0 < value < 1:
-            return "; pass a probability as score=, or wrap with returns='score'"
+        if role == "y_pred" and isinstance(value, (float, np.floating)) and not value.is_integer():
+            if 0 < value < 1:
+                return "; pass a probability as score=, or wrap with returns='score'"
+            return "; if it is a logit, wrap with returns='logits'"
+        if isinstance(value, Real) and value == -1 and set(self.classes) == {0, 1}:
+            return f"; {OUTLIER_ADVICE}"
         if hint := batch_hint(value):
             return hint
         if isinstance(value, str) and value in map(str, self.classes):

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from streameval.errors import InvalidEvent
 from streameval.inputs.scalars import EPOCH, SECOND
-from streameval.values import is_single, shown
+from streameval.values import as_array, is_single, shown
 
 Column = list[Any] | npt.NDArray[Any]
 
@@ -19,8 +19,8 @@ def as_column(values: Any, name: str) -> Column:
         return values
     if is_single(values) or isinstance(values, Mapping | Set):
         raise InvalidEvent(f"{name} must be a list, array or Series, not {shown(values)}")
-    if isinstance(getattr(values, "dtype", None), np.dtype) or hasattr(values, "columns"):
-        array: npt.NDArray[Any] = np.asanyarray(values)
+    if _is_exact_in_numpy(values):
+        array = as_array(values)
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
         if array.ndim != 1:
@@ -29,10 +29,20 @@ def as_column(values: Any, name: str) -> Column:
                 f"{name} must have one value a row, but its shape is {array.shape}{hint}"
             )
         return array
-    for method in ("to_pylist", "tolist", "to_list"):  # Arrow; pandas and PyTorch; Polars
+    for method in ("to_pylist", "tolist", "to_list"):  # Arrow; pandas; Polars
         if hasattr(values, method):
             return as_column(getattr(values, method)(), name)
     return list(values)
+
+
+def _is_exact_in_numpy(values: Any) -> bool:
+    """Not so for nullable integers, which NumPy would round to floats."""
+    kind = values.dtype if hasattr(values, "dtype") else getattr(values, "type", None)
+    if isinstance(kind, np.dtype) or hasattr(values, "columns"):
+        return True
+    if hasattr(values, "__dlpack__") and not hasattr(values, "null_count"):  # a tensor
+        return True
+    return hasattr(values, "__array__") and "float" in str(kind).lower()
 
 
 def as_times(values: Any) -> Column:
@@ -56,6 +66,8 @@ def stretch(column: Column, start: int, stop: int) -> list[Any]:
     if isinstance(column, list):
         return column[start:stop]
     if column.dtype.kind in "mM":  # as above, these must not become integers
+        return list(column[start:stop])
+    if column.dtype in (np.float16, np.float32):  # as Python floats they would look exact
         return list(column[start:stop])
     values: list[Any] = column[start:stop].tolist()
     return values

@@ -1,6 +1,7 @@
 """Ids, times and slice values, one at a time."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 from uuid import UUID
@@ -10,7 +11,7 @@ import numpy as np
 from streameval import codes
 from streameval.errors import InvalidEvent
 from streameval.runtime.clock import is_time
-from streameval.values import batch_hint, is_missing, shown
+from streameval.values import batch_hint, is_missing, shown, unboxed
 
 MAX_ID_LENGTH = 256
 MAX_SLICE_VALUE_LENGTH = 1000
@@ -22,11 +23,11 @@ SECOND = np.timedelta64(1, "s")
 def id_text(value: object) -> str:
     """The text by which an id matches."""
     text = value if type(value) is str else _plain_text(value)
-    if text is None and isinstance(value, UUID):
-        text = str(value)
+    if text is None:
+        text = _other_id_text(value)
     if text is None or not text:
         raise InvalidEvent(
-            f"an id must be text, an integer or a UUID, and not empty; got {shown(value)}"
+            f"an id must be text, bytes, an integer or a UUID, and not empty; got {shown(value)}"
             f"{batch_hint(value)}"
         )
     if len(text) > MAX_ID_LENGTH:
@@ -34,11 +35,26 @@ def id_text(value: object) -> str:
     return text
 
 
+def _other_id_text(value: object) -> str | None:
+    """The text of an id as a database, a message queue or a data loader hands it over."""
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return str(value, "utf-8", "backslashreplace")
+    if isinstance(value, Decimal):
+        is_short = value.is_finite() and value.adjusted() < MAX_ID_LENGTH
+        return str(int(value)) if is_short and value == int(value) else None
+    return _plain_text(unboxed(value))
+
+
 def slice_text(value: object) -> str:
     """The text of a slice's value, fit to be a Prometheus label."""
     text = value if type(value) is str else _plain_text(value)
     if text is None:
-        text = MISSING_VALUE if is_missing(value) else str(_as_python(value))
+        value = unboxed(value)
+        text = MISSING_VALUE if is_missing(value) else _plain_text(value)
+    if text is None:
+        text = str(_as_python(value))
     if len(text) > MAX_SLICE_VALUE_LENGTH:
         raise InvalidEvent(
             f"the slice value {shown(value)} is longer than {MAX_SLICE_VALUE_LENGTH:,} characters"
@@ -76,7 +92,7 @@ def _plain_text(value: object) -> str | None:
 
 def event_time(timestamp: Any, now: float) -> float:
     """A timestamp in epoch seconds."""
-    seconds = timestamp if type(timestamp) is float else _seconds(timestamp)
+    seconds = timestamp if type(timestamp) is float else _seconds(unboxed(timestamp))
     if seconds > now + codes.MAX_SECONDS_AHEAD:
         hint = "; is it in milliseconds?" if seconds > 100 * now > 0 else ""
         raise InvalidEvent(
@@ -85,8 +101,8 @@ def event_time(timestamp: Any, now: float) -> float:
         )
     if not is_time(seconds):
         raise InvalidEvent(
-            "a timestamp must be epoch seconds, a datetime or a numpy.datetime64; "
-            f"got {shown(timestamp)}"
+            "a timestamp must be epoch seconds, a datetime, a date, a numpy.datetime64 or "
+            f"ISO 8601 text; got {shown(timestamp)}"
         )
     return seconds
 
@@ -97,9 +113,23 @@ def _seconds(timestamp: Any) -> float:
         return np.nan
     if isinstance(timestamp, datetime):
         return (timestamp if timestamp.tzinfo else timestamp.replace(tzinfo=UTC)).timestamp()
+    if isinstance(timestamp, date):
+        return datetime(timestamp.year, timestamp.month, timestamp.day, tzinfo=UTC).timestamp()
+    if isinstance(timestamp, str):
+        return _iso_seconds(timestamp)
     if isinstance(timestamp, np.datetime64):
         return float((timestamp - EPOCH) / SECOND)
     try:
         return float(timestamp) if isinstance(timestamp, (int, Real)) else np.nan
     except OverflowError:
+        return np.nan
+
+
+def _iso_seconds(text: str) -> float:
+    # Python takes any character for the T, so it would read some epoch times as dates in the 1700s.
+    if len(text) > 8 and text[:9].isdigit():
+        return np.nan
+    try:
+        return _seconds(datetime.fromisoformat(text))
+    except ValueError:
         return np.nan

@@ -1,5 +1,7 @@
 """From a score to its histogram cell and its probability."""
 
+from __future__ import annotations
+
 from array import array
 from collections.abc import Sequence
 from functools import cache
@@ -7,20 +9,31 @@ from math import nan
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from streameval import codes
 from streameval.errors import InvalidEvent
 from streameval.metrics.bins import EDGES
 from streameval.runtime import native
-from streameval.values import is_missing, shown
+from streameval.values import is_missing, shown, unboxed
 
 
 def score_value(score: Any) -> float:
     """A score as a float64, or NaN if it is missing."""
-    value = float(score) if isinstance(score, float) else _as_float(score)
+    value = tidied(float(score) if isinstance(score, float) else _as_float(unboxed(score)))
     if value < 0 or value > 1:
-        raise InvalidEvent(f"score is {shown(score)}, but must be a probability, from 0 to 1")
+        raise InvalidEvent(
+            f"score is {shown(score)}, but must be a probability, from 0 to 1; if the model gives "
+            "logits, apply a sigmoid or a softmax, or wrap with returns='logits'"
+        )
     return value
+
+
+def tidied(score: float) -> float:
+    """Undo the rounding by which a model's arithmetic pushes a probability just past 0 or 1."""
+    if 1 < score <= 1 + 1e-6:
+        return 1.0
+    return 0.0 if -1e-6 <= score <= 0 else score
 
 
 def _as_float(score: Any) -> float:
@@ -56,6 +69,48 @@ class Scorer:
         self.edges = array("d", [*EDGES, 2.0])
         self.probabilities = array("d", [*(probabilities or ()), 0.0])
         self.first_bins = _first_bins()
+        self.float32, self.float16 = np.float32, np.float16
+        self.threshold32 = float(np.float32(threshold))
+        self.threshold16 = float(np.float16(threshold))
+        self.hundredths32 = array("f", [i / 100 for i in range(101)])
+
+    def read(self, score: Any) -> float:
+        """A caller's score as a float64 from 0 to 1, or NaN if it is missing."""
+        if type(score) is not float:
+            score = unboxed(score)
+            if type(score) is self.float32:
+                score = self.from_float32(float(score))
+            elif type(score) is self.float16:
+                score = self.from_float16(float(score))
+        return score_value(score)
+
+    def from_float32(self, score: float) -> float:
+        """Widen a score so that it reaches every threshold that it reaches in NumPy.
+
+        The float32 0.7 is a little under 0.7, but NumPy compares in the narrower type, where the
+        two are equal. The hundredths are the thresholds that `at_threshold` is asked about.
+        """
+        widened = score
+        if 0 < score < 1:
+            nearest = int(score * 100 + 0.5)
+            if score == self.hundredths32[nearest]:
+                widened = max(score, nearest / 100.0)
+        return max(widened, self.threshold) if score == self.threshold32 else widened
+
+    def from_float16(self, score: float) -> float:
+        """The same for the monitor's threshold alone, as this type is too coarse to nudge more."""
+        return max(score, self.threshold) if score == self.threshold16 else score
+
+    def widened(self, scores: npt.NDArray[Any]) -> npt.NDArray[np.float64]:
+        """A column of numbers as float64s, with `from_float32` or `from_float16` applied."""
+        result = scores.astype(np.float64)
+        if scores.dtype == np.float32 or scores.dtype == np.float16:
+            is_half = scores.dtype == np.float16
+            values: memoryview[Any] = result.data
+            for row in range(len(result)):
+                score = values[row]
+                values[row] = self.from_float16(score) if is_half else self.from_float32(score)
+        return result
 
     def pack(self, score: float) -> int:
         """The integer that stands for a score from 0 to 1. No branch depends on the score."""

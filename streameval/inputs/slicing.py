@@ -20,6 +20,16 @@ def slice_id(values: tuple[str, ...]) -> int:
     return max(int.from_bytes(digest, "little") >> 1, codes.OTHER + 1)
 
 
+def _names_in(by: Any) -> Any:
+    """Its keys or column names as a new list, or `by` itself if it has none."""
+    if hasattr(by, "keys"):
+        return list(by.keys())
+    for attribute in ("column_names", "columns"):  # Arrow; Polars
+        if hasattr(by, attribute):
+            return list(getattr(by, attribute))
+    return by
+
+
 class Slicer:
     """Knows the monitor's `by` names, and remembers recent keys."""
 
@@ -29,12 +39,12 @@ class Slicer:
         self.keys: dict[tuple[str, ...], SliceKey] = {}
 
     def ordered(self, by: Any, within: SliceKey | None) -> list[Any]:
-        """A mapping's values, in the order of the names."""
+        """The values of a mapping, or the columns of a data frame, in the order of the names."""
         if within is not None:
             raise InvalidEvent("a slice has its values already; give others to the monitor itself")
         if not self.names:
             raise InvalidEvent("this monitor has no slices; declare them with Monitor(by=...)")
-        given = list(by.keys()) if hasattr(by, "keys") else by
+        given = _names_in(by)
         if given is by or len(given) != len(self.names) or set(given) != set(self.names):
             raise InvalidEvent(f"expected a value for each of {self.names}, but got {shown(given)}")
         return [by[name] for name in self.names]
