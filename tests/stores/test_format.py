@@ -1,15 +1,18 @@
-"""Stores of format version 1 open, whole, in every later release.
+"""Stores of format version 1 open whole in every later release, and later formats are refused.
 
 The files in version_1/ were written by `write_history` and must never be written again.
 """
 
 import gzip
 import json
+import zlib
 from pathlib import Path
 
 import pytest
 
 import streameval as se
+from streameval.stores.format import NEWEST_VERSION
+from tests.releases.stored import framed, opened
 from tests.support import books, cells, errors, sample
 
 FOLDER = Path(__file__).parent / "version_1"
@@ -81,3 +84,45 @@ def test_its_join_goes_on(new_monitor, registry, clock, stored):
     clock.advance(86_400)
     assert cells(monitor.slice(region="eu").snapshot()) == (4, 1, 0, 7051)
     assert books(registry, "label") == {"matched": 5, "duplicate": 1}
+
+
+# A later release may change anything but the place of the version, so the rest is nonsense here.
+LATER = {"version": NEWEST_VERSION + 1, "slices": 7, "state": None}
+TOO_NEW = f"has format version {NEWEST_VERSION + 1}.*upgrade streameval"
+
+
+def write_later_data(url, part):
+    """A schema or an entry comes with a new epoch, as a later release would upgrade first."""
+    with opened(url) as (store, monitor):
+        head = store.read(-1).head
+        if part == "checkpoint":
+            store.save(zlib.compress(framed(LATER) + b"?"), head, head)
+        else:
+            schema = json.dumps(LATER) if part == "schema" else monitor.schema
+            store.upgrade(schema, f"{monitor.epoch}.{LATER['version']}", framed(LATER) + b"?")
+
+
+@pytest.mark.parametrize("part", ["schema", "log entry", "checkpoint"])
+def test_data_of_a_later_version_is_too_new_and_not_corrupt(new_monitor, shared_store, part):
+    with new_monitor() as monitor:
+        monitor.update(1, 1)
+    write_later_data(shared_store, part)
+    with pytest.raises(se.StoreError, match=TOO_NEW) as refusal:
+        new_monitor().flush()
+    assert "corrupt" not in str(refusal.value).replace(shared_store.removeprefix("sqlite:///"), "")
+    other = new_monitor("other")
+    other.update(1, 1)
+    assert other.snapshot().n == 1
+
+
+def test_a_running_worker_stops_writing_when_a_later_release_upgrades(new_monitor, shared_store):
+    monitor = new_monitor()
+    monitor.update(1, 1)
+    monitor.flush()
+    write_later_data(shared_store, "schema")
+    with opened(shared_store) as (store, _):
+        head = store.read(-1).head
+        monitor.update(1, 1)
+        with pytest.raises(se.StoreError, match=TOO_NEW):
+            monitor.flush()
+        assert store.read(-1).head == head

@@ -1,0 +1,50 @@
+"""Looks at what a store holds."""
+
+import json
+import zlib
+from contextlib import closing, contextmanager
+
+from streameval.stores.format import LENGTH
+from streameval.stores.urls import connector
+
+
+@contextmanager
+def opened(url, name="model"):
+    """The store, and what it says of the monitor."""
+    with closing(connector(url)()) as store:
+        yield store, store.open(name, None)
+
+
+def versions(url, name="model"):
+    """The format version of the schema, of the checkpoint if any, and of the last log entry."""
+    with opened(url, name) as (store, monitor):
+        tail = store.read(-1)
+        parts = {"schema": json.loads(monitor.schema)}
+        parts["log"] = _json_at_start(store.read(tail.head - 1).entries[0])
+    if tail.checkpoint is not None:
+        parts["checkpoint"] = _json_at_start(zlib.decompress(tail.checkpoint))
+    return {part: fields.get("version", 1) for part, fields in parts.items()}
+
+
+def checkpoint_position(url):
+    with opened(url) as (store, _):
+        return store.read(-1).checkpoint_position
+
+
+def assert_has(series, expected):
+    assert len(expected) > 100, "too little was exported to compare"
+    changed = {
+        name: f"{value} became {series.get(name, 'absent')}"
+        for name, value in expected.items()
+        if series.get(name, "absent") != value
+    }
+    assert not changed, changed
+
+
+def framed(fields):
+    text = json.dumps(fields).encode()
+    return LENGTH.pack(len(text)) + text
+
+
+def _json_at_start(data):
+    return json.loads(data[LENGTH.size :][: LENGTH.unpack_from(data)[0]])

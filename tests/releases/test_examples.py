@@ -1,0 +1,53 @@
+"""A release's examples run on this code."""
+
+import re
+import sys
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.releases.history import CURRENT
+from tests.support import free_port, http_get, require_program, running, wait_for
+
+TESTED_APART = {"service.py", "spark_backfill.py"}
+
+
+def numbers(output):
+    return set(re.findall(r"\d[\d,.]*\d|\d", output))
+
+
+@pytest.mark.slow
+def test_each_script_prints_the_figures_that_it_did(release):
+    scripts = [
+        each for each in release.folder.glob("examples/*.py") if each.name not in TESTED_APART
+    ]
+    assert len(scripts) >= 6
+    for script in scripts:
+        before = numbers(release.run(script))
+        assert before, script.name
+        assert before - numbers(CURRENT.run(script)) == set(), script.name
+
+
+def test_the_service_counts_a_prediction_and_its_label(release, tmp_path):
+    port = free_port()
+    address = f"http://127.0.0.1:{port}"
+    command = [sys.executable, "-m", "uvicorn", "service:app", "--port", port]
+    options = CURRENT.options(STREAMEVAL_STORE=f"sqlite:///{tmp_path}/store.sqlite")
+    with running([*command, "--app-dir", release.folder / "examples"], **options):
+        wait_for(lambda: http_get(f"{address}/metrics"), timeout=120)
+        for path, body in (
+            ("predict", b'{"id": "a1", "amount": 950}'),
+            ("feedback", b'{"id": "a1", "fraud": true}'),
+        ):
+            request = Request(f"{address}/{path}", body, {"Content-Type": "application/json"})
+            urlopen(request, timeout=30).close()
+        metrics = http_get(f"{address}/metrics")
+    assert re.search(r'^streameval_outcomes_total\{.*outcome="tp".*\} 1\.0$', metrics, re.MULTILINE)
+
+
+@pytest.mark.spark
+def test_the_spark_backfill_counts_each_label_once(release):
+    require_program("java")
+    script = release.folder / "examples" / "spark_backfill.py"
+    output = CURRENT.run(script, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    assert "100,000 outcomes: a label that was sent twice counts once" in output
