@@ -12,10 +12,15 @@ Command = dict[str, Any]
 
 MAX_BATCH_IDS = 10_000
 MAX_COUNT = 10**11  # in one row; keeps a sum of fixed-point probabilities within 64 bits
+MAX_ROW_AMOUNT = 10**14
+VERSION_1_FIELDS = 9  # of a row
 
 
 class Row(NamedTuple):
-    """So many events that are alike. `kind` is UPDATE or MATCH; `delay` is -1 if unknown."""
+    """So many events that are alike. `kind` is UPDATE, MATCH or CORRECTION.
+
+    `amount` is the sum over all the copies. It and `delay` are -1 if unknown.
+    """
 
     kind: int
     truth: int
@@ -26,17 +31,30 @@ class Row(NamedTuple):
     time: float
     delay: float
     copies: int
+    amount: int = codes.NONE
+    flags: int = 0
+    previous: int = codes.NONE
+    previous_time: float = 0.0
 
     @classmethod
     def of(cls, event: Event) -> "Row":
         key = event.slice or SliceKey(codes.WHOLE, ())
         numbers = event.kind, event.truth, event.predicted, event.score
-        return cls(*numbers, key.id, key.values or (), event.time, event.delay, event.copies)
+        place = key.id, key.values or (), event.time, event.delay
+        previous = event.previous, event.previous_time
+        return cls(*numbers, *place, event.copies, event.amount, event.flags, *previous)
+
+    def fits_version_1(self) -> bool:
+        is_new = self.kind == codes.CORRECTION or self.flags & codes.FEEDBACK
+        return self.amount == codes.NONE and not is_new
 
     def as_event(self) -> Event:
         event = new_event(self.kind, self.time, self.time)
         event.truth, event.predicted, event.score = self.truth, self.predicted, self.score
         event.delay, event.copies, event.group = self.delay, self.copies, codes.TABLE_GROUP
+        event.amount, event.flags = self.amount, self.flags
+        event.previous, event.previous_time = self.previous, self.previous_time
+        event.predicted_at = self.time - max(self.delay, 0)
         if self.slice_id != codes.WHOLE:
             event.slice = SliceKey(self.slice_id, tuple(self.values))
         return event
@@ -53,8 +71,13 @@ def remove_slice(slice_id: int, time: float) -> Command:
 def add_counts(
     batch_id: str, rows: list[Event], join_counts: list[int], invalid: int, time: float
 ) -> Command:
-    table = {"batch": batch_id, "rows": list(map(Row.of, rows)), "books": join_counts}
-    return {"do": "add_counts", **table, "invalid": invalid, "time": time}
+    """Written as version 1 where that can hold it, so that older workers can go on reading."""
+    table = list(map(Row.of, rows))
+    command = {"do": "add_counts", "batch": batch_id, "invalid": invalid, "time": time}
+    if any(join_counts[codes.JOIN_COUNTS :]) or not all(map(Row.fits_version_1, table)):
+        return command | {"version": 2, "rows": table, "books": join_counts}
+    short_rows = [row[:VERSION_1_FIELDS] for row in table]
+    return command | {"rows": short_rows, "books": join_counts[: codes.JOIN_COUNTS]}
 
 
 def apply(command: Command, state: MonitorState) -> None:
@@ -77,7 +100,8 @@ def _add_counts(command: Command, state: MonitorState) -> None:
         return
     rows = [Row(*row).as_event() for row in command["rows"]]
     for row in rows:  # they may come from a store
-        if not (row.is_in_range(state.scope_settings.classes) and 0 < row.copies <= MAX_COUNT):
+        is_sized = 0 < row.copies <= MAX_COUNT and row.amount <= MAX_ROW_AMOUNT * codes.AMOUNT_UNITS
+        if not (is_sized and row.is_in_range(state.scope_settings.classes)):
             raise ValueError(f"a row of counts is out of range: {Row.of(row)}")
     state.batch_ids[command["batch"]] = None
     if len(state.batch_ids) > MAX_BATCH_IDS:

@@ -5,6 +5,7 @@ from typing import Any
 
 from streameval import codes
 from streameval.counts.scope import CALLED_NEGATIVE, CALLED_POSITIVE
+from streameval.counts.windows import amount_sums
 from streameval.metrics.confusion import Estimate
 from streameval.metrics.snapshot import Snapshot
 from streameval.metrics.task import Task
@@ -12,10 +13,17 @@ from streameval.metrics.task import Task
 
 def snapshot_of(series: Mapping[str, Sequence[int]], task: Task, **fields: Any) -> Snapshot:
     """`series` is from `Scope.read`, and `fields` are the snapshot's that are not counts."""
+    cells = tuple(series.get("outcomes") or [0] * len(task.classes) ** 2)
+    if "amounts" in series:
+        with_amount = sum(series["amounts"][1 : 1 + len(cells)])
+        fields["_amounts"] = amount_sums(series["amounts"])[1:]
+        fields["_without_amount"] = max(sum(cells) - with_amount, 0) / max(sum(cells), 1)
+    if "scored_amounts" in series:
+        fields["_score_amounts"] = amount_sums(series["scored_amounts"])[1:]
     return Snapshot(
         abstentions=series["abstained"][1] if "abstained" in series else 0,
         _task=task,
-        _cells=tuple(series.get("outcomes") or [0] * len(task.classes) ** 2),
+        _cells=cells,
         _scores=series["scored"][1:] if "scored" in series else None,
         _estimate=_estimate(series["expected"], task) if "expected" in series else None,
         **fields,

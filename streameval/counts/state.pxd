@@ -28,12 +28,15 @@ cdef class MonitorState(Sink):
 
     cdef int record(self, Event event) except -1
     @cython.locals(now=double)
-    cdef int update_now(self, int truth, int predicted, long long score, SliceKey slice_key) except -1
+    cdef int update_now(self, int truth, int predicted, long long score, long long amount, SliceKey slice_key) except -1
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final
     @cython.locals(slice_id=cython.longlong)
     cdef inline int _count(self, Event event, Scope scope) except -1
+    cdef int _correct(self, Event event, Scope scope) except -1
+    @cython.final
+    cdef inline int _pass_on(self, Event event, long long slice_id) except -1
     @cython.final
     cdef inline int _note_label(self, double time) except -1
     @cython.locals(bucket=Py_ssize_t)

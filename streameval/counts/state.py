@@ -93,6 +93,8 @@ class MonitorState(Sink):
         elif event.flags & codes.DELAY_ONLY:
             if self.feedback is not None:
                 self.feedback.observe(event, codes.WHOLE)
+        elif event.kind == codes.CORRECTION:
+            self._correct(event, None if event.slice is None else self._origin(event.slice.id))
         elif event.slice is None:
             self._count(event, None)
         elif event.kind <= codes.PREDICTION:
@@ -101,14 +103,14 @@ class MonitorState(Sink):
             self._count(event, self._origin(event.slice.id))
 
     def update_now(
-        self, truth: int, predicted: int, score: int, slice_key: SliceKey | None
+        self, truth: int, predicted: int, score: int, amount: int, slice_key: SliceKey | None
     ) -> None:
         """Count an UPDATE without making an event for it. Takes the lock itself."""
         now = self.clock.read()
         self.lock.acquire()
         try:
             self.reused.truth, self.reused.predicted = truth, predicted
-            self.reused.score = score
+            self.reused.score, self.reused.amount = score, amount
             self.reused.time = self.reused.predicted_at = now
             if slice_key is None:
                 self._count(self.reused, None)
@@ -125,7 +127,9 @@ class MonitorState(Sink):
             if scope is not None:
                 scope.prepare_for(row)
         for row, scope in zip(rows, scopes, strict=True):
-            if row.kind == codes.UPDATE or row.truth != codes.NONE:
+            if row.kind == codes.CORRECTION:
+                self._correct(row, scope)
+            elif row.kind == codes.UPDATE or row.truth != codes.NONE:
                 self._count(row, scope)
         for scope in {self.whole, *scopes}:
             if scope is not None:
@@ -150,6 +154,18 @@ class MonitorState(Sink):
         slice_id = codes.WHOLE if scope is None else scope.slice_id
         if self.alarms.first is not None:
             self.alarms.observe(event, slice_id)
+        self._pass_on(event, slice_id)
+
+    def _correct(self, event: Event, scope: Scope | None) -> None:
+        """The alarms here keep the label that they first saw."""
+        self._note_label(event.time)
+        if codes.NONE not in (event.truth, event.previous, event.predicted):
+            self.whole.correct(event)
+            if scope is not None:
+                scope.correct(event)
+        self._pass_on(event, codes.WHOLE if scope is None else scope.slice_id)
+
+    def _pass_on(self, event: Event, slice_id: int) -> None:
         if event.flags & codes.FEEDBACK and self.feedback is not None:
             self.feedback.observe(event, slice_id)
         if event.id is not None and event.kind >= codes.MATCH and self.examples.size:

@@ -1,17 +1,16 @@
 cimport cython
 
 from streameval cimport codes
-from streameval.counts.windows cimport CountWindow, TimeWindow
+from streameval.counts.windows cimport CountWindow, TimeWindow, Totals
 from streameval.event cimport Event
 from streameval.runtime.clock cimport Clock
 
 
 @cython.final
 cdef class WindowedCounts:
-    cdef int code_count
-    cdef bint weighted
+    cdef int code_count, sums
     cdef Clock clock
-    cdef long long[::1] totals
+    cdef Totals totals
     cdef dict by_size, by_span
     cdef CountWindow first_counted
     cdef TimeWindow first_timed

@@ -11,20 +11,20 @@ import numpy.typing as npt
 
 from streameval import codes
 from streameval.counts.pairs import count_pairs
-from streameval.counts.windows import CountWindow, TimeWindow
+from streameval.counts.windows import CountWindow, TimeWindow, Totals
 from streameval.event import Event
-from streameval.runtime.arrays import fill, small_zeros, to_bytes, zeros
+from streameval.runtime.arrays import fill, small_zeros, to_bytes
 from streameval.runtime.clock import Clock
 
 
 class WindowedCounts:
     """The windows of each kind form a chain, and each passes an event on to the next."""
 
-    def __init__(self, code_count: int, weighted: bool, clock: Clock) -> None:
+    def __init__(self, code_count: int, sums: int, clock: Clock) -> None:
         self.code_count = code_count
-        self.weighted = weighted
+        self.sums = sums
         self.clock = clock
-        self.totals = zeros(2 * code_count if weighted else code_count)
+        self.totals = Totals(code_count, sums)
         self.by_size: dict[int, CountWindow] = {}
         self.by_span: dict[float, TimeWindow] = {}
         self.first_counted: CountWindow | None = None
@@ -37,17 +37,16 @@ class WindowedCounts:
         self.by_size, self.by_span = {}, {}
         self.first_counted = self.first_timed = None
         for size in set(sizes):
-            counted = old_sizes.get(size) or CountWindow(size, self.code_count, self.weighted)
+            counted = old_sizes.get(size) or CountWindow(size, self.code_count, self.sums)
             counted.next = self.first_counted
             self.by_size[size] = self.first_counted = counted
         for span in set(spans):
-            timed = old_spans.get(span) or TimeWindow(
-                span, self.code_count, self.weighted, self.clock
-            )
+            timed = old_spans.get(span) or TimeWindow(span, self.code_count, self.sums, self.clock)
             timed.next = self.first_timed
             self.by_span[span] = self.first_timed = timed
 
     def add(self, code: int, weight: int, event: Event) -> None:
+        """`weight` is that of all the event's copies together."""
         self._add_unordered(code, weight, event.copies, event.time)
         if self.first_counted is not None:
             if event.group == codes.TABLE_GROUP:
@@ -56,11 +55,20 @@ class WindowedCounts:
                 self.first_counted.add(code, weight)
 
     def _add_unordered(self, code: int, weight: int, copies: int, time: float) -> None:
-        self.totals[code] += copies
-        if weight:
-            self.totals[self.code_count + code] += weight * copies
+        self.totals.add(code, weight, copies)
         if self.first_timed is not None:
             self.first_timed.add(code, weight, copies, time)
+
+    def correct(self, previous_code: int, code: int, amount: int, event: Event) -> int:
+        """Move an outcome to its new label, and say how many copies were there to move.
+
+        A count window cannot find it again, and so keeps the first label.
+        """
+        for timed in self.by_span.values():
+            timed.withdraw(previous_code, amount, event.copies, event.previous_time)
+        withdrawn = self.totals.withdraw(previous_code, amount, event.copies)
+        self._add_unordered(code, amount, event.copies, event.time)
+        return withdrawn
 
     def _add_row(self, code: int, weight: int, copies: int) -> None:
         self.table.append((code, weight, copies))
@@ -71,7 +79,10 @@ class WindowedCounts:
         if rows and self.first_counted is not None:
             order = _interleaved_tail([row[2] for row in rows], max(self.by_size), seed)
             for index in order.tolist():
-                self.first_counted.add(rows[index][0], rows[index][1])
+                code, weight, copies = rows[index]
+                share = weight // copies  # of what is left, so that the shares add up exactly
+                rows[index] = code, weight - share, copies - 1
+                self.first_counted.add(code, share)
 
     def add_pairs(self, words: Any, time: float) -> list[int]:
         """Add words from `pack_pairs`, and return how many of each code they held."""
@@ -84,25 +95,28 @@ class WindowedCounts:
 
     def read(self, size: int | None, span: float | None) -> Sequence[int]:
         """A copy of one window's cells, or of the totals. A window not kept here is empty."""
-        copy: Sequence[int] = small_zeros(len(self.totals))
+        copy: Sequence[int] = small_zeros(len(self.totals.cells))
         counted, timed = self.by_size.get(size or 0), self.by_span.get(span or 0)
         if counted is not None:
             counted.copy_into(copy)
         elif timed is not None:
             timed.copy_into(copy)
         elif size is None and span is None:
-            fill(copy, to_bytes(self.totals))
+            fill(copy, to_bytes(self.totals.cells))
         return copy
+
+    def history(self, span: float) -> list[tuple[float, list[int]]]:
+        return self.by_span[span].history() if span in self.by_span else []
 
     def dump(self) -> dict[str, Any]:
         return {
-            "totals": to_bytes(self.totals),
+            "totals": to_bytes(self.totals.cells),
             "sizes": [[size, window.dump()] for size, window in self.by_size.items()],
             "spans": [[span, window.dump()] for span, window in self.by_span.items()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        fill(self.totals, state["totals"])
+        fill(self.totals.cells, state["totals"])
         for size, window in state["sizes"]:
             self.by_size[size].restore(window)
         for span, window in state["spans"]:

@@ -1,11 +1,13 @@
 """Sliding windows over a stream of small integer codes, each with an optional weight.
 
-A window's cells hold a count for each code and then, if weighted, a sum of weights for each.
+A window's cells hold a count for each code, and then `sums` more numbers for each: none, the sum of
+its probabilities, or the low and the high part of the sum of its amounts. Amounts take two numbers
+so that no sum of them can overflow.
 """
 
 from __future__ import annotations
 
-from bisect import insort
+from bisect import bisect_right, insort
 from math import floor, inf
 from typing import Any, NamedTuple
 
@@ -15,10 +17,18 @@ from streameval.pickles import keep_old_path
 from streameval.runtime.arrays import fill, to_bytes, zeros
 from streameval.runtime.clock import Clock
 
-WEIGHT_BITS = 24
+# What the weights of a series are. Each value is also how many numbers a sum of them takes.
+UNWEIGHTED = 0
+PROBABILITIES = 1
+AMOUNTS = 2
+
+PROBABILITY_BITS = 24
+LOW_BITS = 40
+LOW_MASK = 0xFF_FFFF_FFFF
 WORD_MASK = 0xFFFF_FFFF_FFFF_FFFF
 BUCKETS_PER_SPAN = 64  # so nothing older than 1 + 1/64 spans is counted
 FIRST_ROWS = BUCKETS_PER_SPAN + 3
+MAX_BUCKETS_AHEAD = 7 * BUCKETS_PER_SPAN
 
 
 class Window(NamedTuple):
@@ -34,25 +44,70 @@ ALL_TIME = Window("all")
 keep_old_path("streameval.accumulators.window", Window)
 
 
-def entry_bits(code_count: int, weighted: bool) -> int:
+def entry_bits(code_count: int, sums: int) -> int:
     """The room that one event takes in a count window: a power of two, so none straddles words."""
-    needed = (code_count - 1).bit_length() + (WEIGHT_BITS if weighted else 0)
+    needed = (code_count - 1).bit_length() + (PROBABILITY_BITS if sums == PROBABILITIES else 0)
     return 1 << (needed - 1).bit_length()
+
+
+def amount_sums(cells: Any) -> list[int]:
+    """Each code's sum, from the cells of a window of amounts."""
+    count = len(cells) // 3
+    lows, highs = cells[count : 2 * count], cells[2 * count :]
+    return [(high << LOW_BITS) + low for low, high in zip(lows, highs, strict=True)]
+
+
+def _withdraw(
+    cells: Any, at: int, code_count: int, has_amounts: bool, amount: int, copies: int
+) -> int:
+    """Take events back out of the cell `at`, and say how many it had to give.
+
+    It may have too few, as when its window or slice is younger than they are.
+    """
+    taken: int = min(copies, cells[at])
+    cells[at] -= taken
+    if has_amounts:
+        low, high = at + code_count, at + 2 * code_count
+        left = max((cells[high] << LOW_BITS) + cells[low] - amount, 0) if cells[at] else 0
+        cells[high], cells[low] = left >> LOW_BITS, left & LOW_MASK
+    return taken
+
+
+class Totals:
+    """The window that nothing leaves."""
+
+    def __init__(self, code_count: int, sums: int) -> None:
+        self.code_count = code_count
+        self.has_amounts = sums == AMOUNTS
+        self.cells = zeros((1 + sums) * code_count)
+
+    def add(self, code: int, weight: int, copies: int) -> None:
+        """`weight` is that of all the copies together."""
+        self.cells[code] += copies
+        if weight:
+            at = self.code_count + code
+            self.cells[at] += weight
+            if self.has_amounts:
+                self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
+                self.cells[at] &= LOW_MASK
+
+    def withdraw(self, code: int, amount: int, copies: int) -> int:
+        return _withdraw(self.cells, code, self.code_count, self.has_amounts, amount, copies)
 
 
 class CountWindow:
     """Exactly the last `size` events, in a bit-packed ring.
 
     The ring starts full of code 0, so that every push has something to evict; `blanks` is how many
-    of those are left.
+    of those are left. A probability shares its code's entry; amounts have a ring of their own.
     """
 
-    def __init__(self, size: int, code_count: int, weighted: bool) -> None:
+    def __init__(self, size: int, code_count: int, sums: int) -> None:
         self.size = size
         self.next: CountWindow | None = None
         self.code_count = code_count
         self.code_bits = (code_count - 1).bit_length()
-        self.bits = entry_bits(code_count, weighted)
+        self.bits = entry_bits(code_count, sums)
         # Two spare words keep a whole-word write clear of the events not yet evicted.
         self.word_count = size * self.bits // 64 + 3
         self.words = zeros(self.word_count, "Q")
@@ -63,11 +118,13 @@ class CountWindow:
         # Room for whatever the code's bits can spell, so that no stored ring indexes past it.
         self.code_mask = (1 << self.code_bits) - 1
         self.entry_mask = WORD_MASK >> (64 - self.bits)
-        self.cells = zeros(code_count + self.code_mask + 1 if weighted else self.code_mask + 1)
-        self.weighted = weighted
+        self.cells = zeros(sums * code_count + self.code_mask + 1)
+        self.has_probabilities, self.has_amounts = sums == PROBABILITIES, sums == AMOUNTS
+        self.amounts = zeros(size if self.has_amounts else 0)
+        self.oldest_amount = 0
 
     def add(self, code: int, weight: int) -> None:
-        entry = weight << self.code_bits | code
+        entry = weight << self.code_bits | code if self.has_probabilities else code
         head, tail = self.head, self.tail
         if head & 63:
             entry = self.words[head >> 6] | entry << (head & 63)
@@ -81,11 +138,22 @@ class CountWindow:
             self.blanks -= 1
         else:
             self.cells[evicted & self.code_mask] -= 1
-        if self.weighted:
+        if self.has_probabilities:
             self.cells[self.code_count + code] += weight
             self.cells[self.code_count + (evicted & self.code_mask)] -= evicted >> self.code_bits
+        elif self.has_amounts:
+            at = self.oldest_amount
+            self._add_amount(code, weight)
+            self._add_amount(evicted & self.code_mask, -self.amounts[at])
+            self.amounts[at] = weight
+            self.oldest_amount = 0 if at + 1 == self.size else at + 1
         if self.next is not None:
             self.next.add(code, weight)
+
+    def _add_amount(self, code: int, amount: int) -> None:
+        low = self.cells[self.code_count + code] + amount
+        self.cells[self.code_count + code] = low & LOW_MASK
+        self.cells[2 * self.code_count + code] += low >> LOW_BITS
 
     def add_pairs(self, words: Any, added: list[int]) -> None:
         """Push words from `pack_pairs`, which hold `added` of each code."""
@@ -121,12 +189,16 @@ class CountWindow:
             cells[cell] = self.cells[cell]
 
     def dump(self) -> dict[str, Any]:
-        return {
+        state = {
             "tail": self.tail // self.bits,
             "blanks": self.blanks,
             "words": to_bytes(self.words),
             "cells": to_bytes(self.cells),
         }
+        if self.has_amounts:
+            ring, at = memoryview(self.amounts), self.oldest_amount
+            state["amounts"] = b"".join([ring[at:], ring[:at]])
+        return state
 
     def restore(self, state: dict[str, Any]) -> None:
         if not (0 <= state["tail"] < self.end // self.bits and 0 <= state["blanks"] <= self.size):
@@ -136,21 +208,25 @@ class CountWindow:
         self.blanks = state["blanks"]
         fill(self.words, state["words"])
         fill(self.cells, state["cells"])
+        if self.has_amounts:
+            fill(self.amounts, state["amounts"])
 
 
 class TimeWindow:
     """The events of the last `span` seconds, counted in buckets of a 64th of it.
 
-    Buckets are rows of one array. It grows only for events dated ahead of the clock.
+    Buckets are rows of one array. It grows only for events dated ahead of the clock, and by no
+    more than `MAX_BUCKETS_AHEAD`: past that, such an event counts as of now.
     """
 
-    def __init__(self, span: float, code_count: int, weighted: bool, clock: Clock) -> None:
+    def __init__(self, span: float, code_count: int, sums: int, clock: Clock) -> None:
         self.span = span
         self.next: TimeWindow | None = None
         self.clock = clock
         self.rate = BUCKETS_PER_SPAN / span
         self.code_count = code_count
-        self.width = 2 * code_count if weighted else code_count
+        self.has_amounts = sums == AMOUNTS
+        self.width = (1 + sums) * code_count
         self.cells = zeros(FIRST_ROWS * self.width)
         self.offsets: dict[int, int] = {}  # where each bucket's row starts
         self.free: list[int] = []
@@ -159,13 +235,24 @@ class TimeWindow:
         self.start = inf  # the bucket at `offset`
 
     def add(self, code: int, weight: int, copies: int, time: float) -> None:
+        """`weight` is that of all the copies together."""
         position = time * self.rate
         if self.start <= position < self.start + 1 or self._select(floor(position)):
             self.cells[self.offset + code] += copies
             if weight:
-                self.cells[self.offset + self.code_count + code] += weight * copies
+                at = self.offset + self.code_count + code
+                self.cells[at] += weight
+                if self.has_amounts:
+                    self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
+                    self.cells[at] &= LOW_MASK
         if self.next is not None:
             self.next.add(code, weight, copies, time)
+
+    def withdraw(self, code: int, amount: int, copies: int, time: float) -> None:
+        """Undo an `add`, if its bucket is still here."""
+        offset = self.offsets.get(floor(time * self.rate))
+        if offset is not None:
+            _withdraw(self.cells, offset + code, self.code_count, self.has_amounts, amount, copies)
 
     def _select(self, bucket: int) -> bool:
         """Make a bucket the current one, unless it is too old to be read."""
@@ -173,6 +260,9 @@ class TimeWindow:
             if bucket < self._oldest():
                 return False
             self._slide()
+            present = floor(self.clock.latest * self.rate)
+            if len(self.buckets) - bisect_right(self.buckets, present) >= MAX_BUCKETS_AHEAD:
+                bucket = min(bucket, present)
         self.offset = self._offset_of(bucket)
         self.start = bucket
         return True
@@ -226,6 +316,15 @@ class TimeWindow:
         for offset in self.offsets.values():
             for cell in range(self.width):
                 cells[cell] += self.cells[offset + cell]
+
+    def history(self) -> list[tuple[float, list[int]]]:
+        """The start and the cells of each bucket that has had an event, oldest first."""
+        self._slide()
+        view = memoryview(self.cells)
+        return [
+            (bucket / self.rate, view[self.offsets[bucket] :][: self.width].tolist())
+            for bucket in self.buckets
+        ]
 
     def dump(self) -> dict[str, Any]:
         view = memoryview(self.cells)

@@ -58,7 +58,11 @@ class Batch:
         ids = self._columns.get("prediction_ids")
         if isinstance(ids, np.ndarray) and ids.dtype in (np.float16, np.float32):
             self._columns["prediction_ids"] = list(ids)  # as Python floats they would look exact
-        self._singles: dict[str, object] = dict.fromkeys([*given, "timestamp"])
+        self._singles: dict[str, object] = dict.fromkeys([*given, "amount", "timestamp"])
+        if is_single(amount):
+            self._singles["amount"] = amount
+        else:
+            self._columns["amount"] = as_column(amount, "amount")
         if timestamp is not None and is_single(timestamp):
             self.time = self._singles["timestamp"] = event_time(timestamp, self._now)
         elif timestamp is not None:
@@ -99,6 +103,7 @@ class Batch:
         """The rows in whole words of `pack_pairs`, if they are plain two-class outcomes."""
         classes = self._encoder.classes.classes
         plain = self._columns.keys() == {"y_true", "y_pred"} and not self._encoder.slicer.names
+        plain = plain and self._singles["amount"] is None
         if not plain or len(classes) != 2 or self.size < MIN_PACKED_ROWS or sys.byteorder == "big":
             return None
         truth, predicted = (_is_second(column, classes) for column in self._columns.values())

@@ -7,14 +7,17 @@ from typing import Any
 from streameval import codes
 from streameval.errors import InvalidEvent
 from streameval.event import Event, SliceKey, new_event
+from streameval.inputs.amounts import MAX_AMOUNT, amount_units
 from streameval.inputs.classes import ClassIndex
 from streameval.inputs.scalars import event_time, id_text
-from streameval.inputs.scores import Scorer, score_value
+from streameval.inputs.scores import Scorer
 from streameval.inputs.slicing import Slicer
 from streameval.runtime.clock import Clock
 
 
 class Encoder:
+    """`amount_refusal` says why this monitor can take no amounts, if it cannot."""
+
     def __init__(
         self,
         classes: ClassIndex,
@@ -23,7 +26,10 @@ class Encoder:
         slicer: Slicer,
         clock: Clock,
         flags: int,
+        amount_refusal: str | None = None,
     ) -> None:
+        self.max_amount: float = MAX_AMOUNT
+        self.amount_refusal = amount_refusal
         self.flags = flags  # that every event gets
         self.classes = classes
         self.positive = positive
@@ -40,6 +46,7 @@ class Encoder:
         y_true: object,
         y_pred: object,
         score: object,
+        amount: object,
         timestamp: object,
     ) -> bool:
         """Fill in a new event, which has its slice already, or raise `InvalidEvent`.
@@ -55,10 +62,12 @@ class Encoder:
             event.time = event.predicted_at = event_time(timestamp, event.recorded_at)
             event.flags |= codes.TIMESTAMPED
         if score is not None:
-            value = score_value(score)
+            value = self.scorer.read(score)
             if value == value:
                 event.predicted = self._with_score(event.predicted, value)
                 event.score = self.scorer.pack(value)
+        if amount is not None:
+            event.amount = self.amount(amount, self.max_amount)
         if event.kind == codes.LABEL:
             event.slice = None
             return event.truth != codes.NONE
@@ -68,6 +77,15 @@ class Encoder:
                 "monitor.slice(...), by= on a batch, or prediction_by= on a wrapped call"
             )
         return True
+
+    def class_index(self, value: object, role: str) -> int:
+        return self.classes.find(value, role)
+
+    def amount(self, amount: object, limit: float) -> int:
+        units = amount_units(amount, limit)
+        if self.amount_refusal is not None and units != codes.NONE:
+            raise InvalidEvent(self.amount_refusal)
+        return units
 
     def _with_score(self, predicted: int, score: float) -> int:
         if self.positive == codes.NONE:
@@ -101,10 +119,10 @@ class Encoder:
     ) -> list[Event]:
         """Encode rows that start at position `first` of a batch.
 
-        The columns are ids, truths, predictions, scores, timestamps, and then any slice values.
+        The columns are ids, truths, predictions, scores, amounts, times and any slice values.
         """
-        ids, truths, predictions, scores, timestamps = columns[:5]
-        by = columns[5:]
+        ids, truths, predictions, scores, amounts, timestamps = columns[:6]
+        by = columns[6:]
         if len(set(map(len, columns))) > 1:
             raise InvalidEvent("a column changed its length while it was being read")
         events = []
@@ -115,7 +133,13 @@ class Encoder:
                 event.group = group
                 event.slice = self.slicer.key([column[row] for column in by]) if by else slice_key
                 if self.encode(
-                    event, ids[row], truths[row], predictions[row], scores[row], timestamps[row]
+                    event,
+                    ids[row],
+                    truths[row],
+                    predictions[row],
+                    scores[row],
+                    amounts[row],
+                    timestamps[row],
                 ):
                     events.append(event)
         except InvalidEvent as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from streameval import codes
 from streameval.counts import commands
-from streameval.counts.commands import MAX_COUNT
+from streameval.counts.commands import MAX_COUNT, MAX_ROW_AMOUNT
 from streameval.durations import LONGEST
 from streameval.errors import InvalidEvent
 from streameval.event import Event, new_event
@@ -19,6 +19,20 @@ MAX_ROWS = 1_000_000
 MAX_ORDERED = 1_000_000  # a count window takes events one by one, while recording calls wait
 OUTCOME_COLUMNS = frozenset({"y_true", "y_pred", "score", "timestamp", "count", "delay"})
 PREDICTION_COLUMNS = OUTCOME_COLUMNS - {"y_true", "delay"}
+CORRECTION_COLUMNS = OUTCOME_COLUMNS | {"previous_y_true", "previous_timestamp"}
+COLUMNS = {
+    "outcomes": OUTCOME_COLUMNS | {"amount"},
+    "predictions": PREDICTION_COLUMNS | {"amount"},
+    "corrections": CORRECTION_COLUMNS | {"amount"},
+}
+# For each side of the join, the index of each result's count.
+RESULTS = {
+    side: {result: side + offset for offset, result in enumerate(codes.RESULTS)} | more
+    for side, more in (
+        (codes.PREDICTIONS, {"skipped": codes.SKIPPED_PREDICTIONS}),
+        (codes.LABELS, {"skipped": codes.SKIPPED_LABELS, "corrected": codes.CORRECTED_LABELS}),
+    )
+}
 
 
 def command(
@@ -31,6 +45,7 @@ def command(
     results: Mapping[int, Mapping[str, int] | None],
     invalid: object,
     largest_window: int,
+    corrections: object = None,
 ) -> commands.Command:
     """`results` holds the counts of each result, for each side of the join."""
     now = encoder.clock.read()
@@ -44,6 +59,13 @@ def command(
             f"a table may put at most {MAX_ORDERED:,} events in a count window, and this monitor "
             f"has one of {largest_window:,}; use a smaller one, or a time window"
         )
+    if corrections is not None:
+        rows += _rows(corrections, "corrections", codes.CORRECTION, encoder, time, now)
+        if largest_window:
+            raise InvalidEvent(
+                "a correction must find its outcome again by its time, so use a duration such as "
+                f"'1d' in place of the count window {largest_window:,}"
+            )
     join_counts = _join_counts(results)
     return commands.add_counts(
         id_text(batch_id), rows, join_counts, _count(invalid, "invalid"), time
@@ -53,16 +75,19 @@ def command(
 def _rows(
     table: Any, name: str, kind: int, encoder: Encoder, timestamp: float, now: float
 ) -> list[Event]:
-    """`name` is "outcomes" or "predictions"."""
-    if hasattr(table, "columns") and hasattr(table, "to_dict"):
+    """`name` is one of those in `COLUMNS`."""
+    if hasattr(table, "to_dicts"):  # Polars
+        table = table.head(MAX_ROWS + 1).to_dicts()
+    elif hasattr(table, "to_pylist"):  # Arrow
+        table = table.slice(0, MAX_ROWS + 1).to_pylist()
+    elif hasattr(table, "columns") and hasattr(table, "to_dict"):
         table = table.head(MAX_ROWS + 1).to_dict("records")
     if not isinstance(table, Iterable):
         raise InvalidEvent(f"{name} must be a list of mappings or a DataFrame, not {shown(table)}")
     records = list(islice(table, MAX_ROWS + 1))
     if len(records) > MAX_ROWS:
         raise InvalidEvent(f"{name} has more than {MAX_ROWS:,} rows; group it more coarsely")
-    allowed = OUTCOME_COLUMNS if name == "outcomes" else PREDICTION_COLUMNS
-    allowed |= set(encoder.slicer.names)
+    allowed = COLUMNS[name] | set(encoder.slicer.names)
     rows = []
     for position, record in enumerate(records):
         try:
@@ -86,8 +111,17 @@ def _row(
     if names := encoder.slicer.names:
         by = {name: record[name] for name in names if name in record}
         row.slice = encoder.slicer.key(encoder.slicer.ordered(by, None))
+        # A slice may be called "amount", as it could be before there were amounts.
+        record = {name: value for name, value in record.items() if name not in names}
     time = timestamp if is_missing(record.get("timestamp")) else record["timestamp"]
-    encoder.encode(row, None, record.get("y_true"), record.get("y_pred"), record.get("score"), time)
+    y_true, y_pred, score = map(record.get, ("y_true", "y_pred", "score"))
+    encoder.encode(row, None, y_true, y_pred, score, None, time)
+    row.amount = encoder.amount(record.get("amount"), MAX_ROW_AMOUNT)
+    if kind == codes.CORRECTION:
+        row.previous = encoder.class_index(record.get("previous_y_true"), "previous_y_true")
+        if codes.NONE in (row.truth, row.previous) or is_missing(record.get("previous_timestamp")):
+            raise InvalidEvent("a correction needs y_true, previous_y_true and previous_timestamp")
+        row.previous_time = event_time(record["previous_timestamp"], now)
     if not is_missing(delay := record.get("delay")):
         if not isinstance(delay, Real) or not 0 <= float(delay) <= LONGEST:
             raise InvalidEvent(f"delay must be a number of seconds, 0 or more, not {shown(delay)}")
@@ -105,10 +139,11 @@ def _count(value: object, name: str) -> int:
 
 
 def _join_counts(sides: Mapping[int, Mapping[str, int] | None]) -> list[int]:
-    join_counts = [0] * codes.JOIN_COUNTS
+    join_counts = [0] * codes.ALL_JOIN_COUNTS
     for side, results in sides.items():
         for result, count in (results or {}).items():
-            if result not in codes.RESULTS:
-                raise InvalidEvent(f"a result must be one of {codes.RESULTS}, not {shown(result)}")
-            join_counts[side + codes.RESULTS.index(result)] = _count(count, result)
+            if result not in RESULTS[side]:
+                known = tuple(RESULTS[side])
+                raise InvalidEvent(f"a result must be one of {known}, not {shown(result)}")
+            join_counts[RESULTS[side][result]] = _count(count, result)
     return join_counts

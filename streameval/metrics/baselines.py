@@ -16,7 +16,7 @@ NO_POSITIVE = (
 class Baselines:
     """The scores of trivial models on the same outcomes. Random is a uniform choice of class."""
 
-    actual: Sequence[int]
+    actual: Sequence[float]
     """How many outcomes each class has as truth."""
     _positive: int | None = field(repr=False)
     _cost_of_always: Callable[[int], float] = field(repr=False, compare=False)

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from streameval.codes import AMOUNT_UNITS
 from streameval.metrics.baselines import Baselines
 from streameval.metrics.costs import Costs
 from streameval.metrics.formulas import matthews, pooled_weight, ratio, weighted_wilson, wilson
@@ -90,7 +91,11 @@ class _Cells(Generic[Count]):
         if self.costs is None:
             return math.nan
         exact = self._exact
-        return self.costs.total(tp=exact.tp, fp=exact.fp, fn=exact.fn, tn=exact.tn)
+        fixed = self.costs.total(tp=exact.tp, fp=exact.fp, fn=exact.fn, tn=exact.tn)
+        return fixed + self._cost_of_amounts(self.costs) if self.costs.per_unit_amount else fixed
+
+    def _cost_of_amounts(self, costs: Costs) -> float:
+        return math.nan  # unknown, as it is for an estimate
 
     @property
     def cost(self) -> float:
@@ -100,6 +105,15 @@ class _Cells(Generic[Count]):
 
 class Estimate(_Cells[float]):
     """The outcomes that the scores lead one to expect, before any label, and their figures."""
+
+
+class Amounts(_Cells[float]):
+    """The summed amount of each kind of outcome, and the figures with outcomes weighted so."""
+
+    @property
+    def matrix(self) -> npt.NDArray[np.float64]:
+        """Rows are truth and columns are predictions, the negative class first."""
+        return np.array([[self.tn, self.fp], [self.fn, self.tp]], dtype=np.float64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,10 +140,22 @@ class Confusion(_Cells[int]):
     fn: int = 0
     tn: int = 0
     _projection: Projection | None = field(default=None, repr=False, compare=False)
+    _amounts: tuple[float, ...] = field(default=(0, 0, 0, 0), repr=False, compare=False)
+    """For each of `OUTCOMES`, in `AMOUNT_UNITS`."""
 
     @property
     def _exact(self) -> _Cells[Any]:
         return self._projection or self
+
+    @property
+    def by_amount(self) -> Amounts:
+        """The same outcomes, each weighted by its amount."""
+        tp, fp, fn, tn = (units / AMOUNT_UNITS for units in self._amounts)
+        return Amounts(tp=tp, fp=fp, fn=fn, tn=tn)
+
+    def _cost_of_amounts(self, costs: Costs) -> float:
+        sums = self.by_amount
+        return costs.of_amounts(tp=sums.tp, fp=sums.fp, fn=sums.fn, tn=sums.tn)
 
     def __post_init__(self) -> None:
         for name in OUTCOMES:
@@ -146,7 +172,8 @@ class Confusion(_Cells[int]):
         if self.costs and other.costs and self.costs != other.costs:
             raise ValueError(f"cannot add counts priced at {self.costs} and at {other.costs}")
         counts = {name: getattr(self, name) + getattr(other, name) for name in OUTCOMES}
-        return Confusion(**counts, costs=self.costs or other.costs)
+        amounts = tuple(map(operator.add, self._amounts, other._amounts))
+        return Confusion(**counts, costs=self.costs or other.costs, _amounts=amounts)
 
     @property
     def matrix(self) -> npt.NDArray[np.int64]:
@@ -161,9 +188,14 @@ class Confusion(_Cells[int]):
     @property
     def baselines(self) -> Baselines:
         negatives, positives = self.tn + self.fp, self.tp + self.fn
+        tp, fp, fn, tn = self._amounts
         always = (
-            Confusion(fn=positives, tn=negatives, costs=self.costs),
-            Confusion(tp=positives, fp=negatives, costs=self.costs),
+            Confusion(
+                fn=positives, tn=negatives, costs=self.costs, _amounts=(0, 0, tp + fn, fp + tn)
+            ),
+            Confusion(
+                tp=positives, fp=negatives, costs=self.costs, _amounts=(tp + fn, fp + tn, 0, 0)
+            ),
         )
         return Baselines((negatives, positives), 1, lambda said: always[said].total_cost)
 

@@ -8,12 +8,15 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 
+from streameval.codes import AMOUNT_UNITS
+from streameval.metrics import notes
 from streameval.metrics.baselines import NO_POSITIVE, Baselines
 from streameval.metrics.confusion import Confusion, Estimate
 from streameval.metrics.costs import Costs
 from streameval.metrics.curves import PrecisionRecallCurve, RocCurve, ScoreHistogram
-from streameval.metrics.formulas import matthews, mean, ratio, wilson
-from streameval.metrics.printout import Figure, figure_line, matrix_lines
+from streameval.metrics.formulas import matthews, ratio, wilson
+from streameval.metrics.matrix import ByAmount, Matrix
+from streameval.metrics.printout import Figure, as_html, figure_line, matrix_lines
 from streameval.metrics.task import Task
 
 
@@ -43,6 +46,12 @@ class Snapshot:
     _label_rates: tuple[float, ...] = field(default=(), compare=False)
     _notes: tuple[str, ...] = field(default=(), compare=False)
     """Sentences on what a reader should know before trusting the figures."""
+    _unrounded: Sequence[float] | None = field(default=None, hash=False)
+    """The cells before rounding, if they are projected."""
+    _amounts: Sequence[float] | None = field(default=None, hash=False)
+    _score_amounts: Sequence[float] | None = field(default=None, hash=False)
+    """Sums in `AMOUNT_UNITS`, laid out like `_cells` and like `_scores`."""
+    _without_amount: float = 0.0
 
     @property
     def open_alarms(self) -> frozenset[str]:
@@ -52,7 +61,16 @@ class Snapshot:
     @property
     def notes(self) -> tuple[str, ...]:
         """Why the figures are unknown or doubtful, in sentences. Printing shows them too."""
-        return self._notes
+        found = list(self._notes)
+        if self._scores is not None:
+            found += notes.on_resolution(self._curves)
+            if self._task.positive is not None and len(self.classes) == 2:
+                counts = self._exact.of_class(self._task.positive)
+                found += notes.on_contradiction(self._curves, counts)
+        costs = self._task.costs
+        if self.has_amounts or (isinstance(costs, Costs) and costs.per_unit_amount):
+            found += notes.on_amounts(self.by_amount.missing_share)
+        return tuple(found)
 
     @property
     def observed(self) -> "Snapshot":
@@ -79,7 +97,7 @@ class Snapshot:
 
     @property
     def n(self) -> int:
-        return sum(self._actual)
+        return int(self._counted.total)
 
     @property
     def matrix(self) -> npt.NDArray[np.int64]:
@@ -106,14 +124,13 @@ class Snapshot:
 
     @property
     def accuracy(self) -> float:
-        return ratio(self._correct, self.n)
+        return ratio(self._exact.correct, self._exact.total)
 
     @property
     def precision(self) -> float:
         if self._task.positive is not None:
             return self._positive("precision").precision
-        # A class that is never predicted counts as 0, so that a collapsing model does not gain.
-        return mean([each.precision if each.tp else 0 for each in self._occurring()])
+        return self._exact.macro_precision()
 
     @property
     def recall(self) -> float:
@@ -129,8 +146,7 @@ class Snapshot:
         """The F-score in which recall matters `beta` times as much as precision."""
         if self._task.positive is not None:
             return self._positive("fbeta").fbeta(beta)
-        scores = [each.fbeta(beta) for each in self._occurring()]
-        return mean([0 if math.isnan(score) else score for score in scores])
+        return self._exact.macro_fbeta(beta)
 
     @property
     def specificity(self) -> float:
@@ -144,11 +160,11 @@ class Snapshot:
     def balanced_accuracy(self) -> float:
         if len(self.classes) == 2:
             return self._against_rest(0).balanced_accuracy
-        return mean([each.recall for each in self._occurring() if each.tp or each.fn])
+        return self._exact.macro_recall()
 
     @property
     def mcc(self) -> float:
-        return matthews(self._correct, self._actual, self._predicted)
+        return matthews(self._exact.correct, self._exact.actual, self._exact.predicted)
 
     @property
     def total_cost(self) -> float:
@@ -157,23 +173,39 @@ class Snapshot:
             return math.nan
         if isinstance(costs, Costs):
             return self._positive("total_cost").total_cost
-        return math.fsum(cost * self._cells[t * width + p] for (t, p), cost in costs.items())
+        cells = self._exact.cells
+        return math.fsum(cost * cells[t * width + p] for (t, p), cost in costs.items())
 
     @property
     def cost(self) -> float:
-        return ratio(self.total_cost, self.n)
+        return ratio(self.total_cost, self._exact.total)
+
+    @property
+    def has_amounts(self) -> bool:
+        """Whether any outcome so far, in this window or before it, has had an amount."""
+        return self._amounts is not None
+
+    @property
+    def by_amount(self) -> ByAmount:
+        """The figures with each outcome weighted by its amount, which is 0 where it has none."""
+        missing = self._without_amount if self.has_amounts else 1.0
+        return ByAmount(self._units, self._task.positive, missing if self.n else math.nan)
 
     @property
     def baselines(self) -> Baselines:
         def cost_of_always(said: int) -> float:
-            return sum(n * self._task.cost_of(truth, said) for truth, n in enumerate(self._actual))
+            truths = enumerate(zip(self._exact.actual, self._units.actual, strict=True))
+            return sum(
+                self._task.cost_of(truth, said, count, units / AMOUNT_UNITS)
+                for truth, (count, units) in truths
+            )
 
-        return Baselines(self._actual, self._task.positive, cost_of_always)
+        return Baselines(self._exact.actual, self._task.positive, cost_of_always)
 
     def interval(self, name: str, confidence: float = 0.95) -> tuple[float, float]:
         """The Wilson interval of accuracy, precision, recall, specificity or prevalence."""
         if name == "accuracy":
-            return wilson(self._correct, self.n, confidence)
+            return wilson(self._counted.correct, self.n, confidence)
         return self._positive(f"interval({name!r})").interval(name, confidence)
 
     def for_class(self, c: Hashable) -> Confusion:
@@ -185,13 +217,23 @@ class Snapshot:
     @property
     def roc_auc(self) -> float:
         """The area under the ROC curve of the outcomes that had a score."""
-        return self._histogram.roc_auc
+        return self._curves.roc_auc
+
+    @property
+    def average_precision(self) -> float:
+        """The area under the precision-recall curve, interpolated within each bin of score."""
+        return self._curves.average_precision
+
+    @property
+    def calibration_error(self) -> float:
+        """The mean gap between score and share of positives, over ten even bins of score."""
+        return self._curves.calibration_error
 
     def roc_curve(self) -> RocCurve:
-        return self._histogram.roc_curve()
+        return self._curves.roc_curve()
 
     def pr_curve(self) -> PrecisionRecallCurve:
-        return self._histogram.pr_curve()
+        return self._curves.pr_curve()
 
     def at_threshold(self, threshold: float) -> Confusion:
         """The scored outcomes, had `threshold` decided.
@@ -199,14 +241,14 @@ class Snapshot:
         Exact at each multiple of 0.01 and at the monitor's threshold; elsewhere, the counts are
         those of the nearest bin edge.
         """
-        return self._histogram.at_threshold(threshold)
+        return self._curves.at_threshold(threshold)
 
     def best_threshold(self) -> float:
         """The threshold with the lowest cost, or the highest F1 without costs.
 
         Of equally good ones, the nearest to the monitor's own.
         """
-        return self._histogram.best_threshold()
+        return self._curves.best_threshold()
 
     @property
     def estimated(self) -> Estimate:
@@ -218,6 +260,11 @@ class Snapshot:
         matrix = matrix_lines(self.matrix.tolist(), self._task.names)
         parts = [self._heading()], matrix, list(map(figure_line, self._figures())), self.notes
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows this."""
+        matrix, figures = self.matrix.tolist(), list(self._figures())
+        return as_html(self._heading(), matrix, self._task.names, figures, self.notes)
 
     def _heading(self) -> str:
         heading = f"window {self.window}: {self.n:,} outcomes"
@@ -241,6 +288,8 @@ class Snapshot:
         else:
             yield Figure("macro F1", self.f1)
         yield Figure("MCC", self.mcc)
+        if self.has_amounts:
+            yield Figure("recall by amount", self.by_amount.recall)
         if self._task.costs is not None and has_positive:
             negative = "always negative", trivial.always_negative_cost
             positive = "always positive", trivial.always_positive_cost
@@ -251,35 +300,32 @@ class Snapshot:
             yield Figure("ROC AUC", self.roc_auc, [("random", 0.5)])
 
     @cached_property
-    def _actual(self) -> tuple[int, ...]:
-        width = len(self.classes)
-        return tuple([sum(self._cells[row * width : (row + 1) * width]) for row in range(width)])
+    def _counted(self) -> Matrix:
+        return Matrix(self._cells)
 
     @cached_property
-    def _predicted(self) -> tuple[int, ...]:
-        width = len(self.classes)
-        return tuple([sum(self._cells[column::width]) for column in range(width)])
-
-    @property
-    def _correct(self) -> int:
-        return sum(self._cells[:: len(self.classes) + 1])
+    def _exact(self) -> Matrix:
+        return self._counted if self._unrounded is None else Matrix(self._unrounded)
 
     @cached_property
-    def _histogram(self) -> ScoreHistogram:
-        costs = self._positive("a figure from scores").costs
-        return ScoreHistogram(self._scores, self._task.threshold, costs)
+    def _units(self) -> Matrix:
+        return Matrix([0] * len(self._cells) if self._amounts is None else self._amounts)
+
+    @cached_property
+    def _curves(self) -> ScoreHistogram:
+        positive = self._positive("a figure from scores")
+        weights = positive._projection.weights if positive._projection else None
+        return ScoreHistogram(
+            self._scores, self._task.threshold, positive.costs, self._score_amounts, weights
+        )
 
     def _against_rest(self, index: int) -> Confusion:
-        tp = self._cells[index * (len(self.classes) + 1)]
-        fp, fn = self._predicted[index] - tp, self._actual[index] - tp
-        tn = self.n - tp - fp - fn
-        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, costs=self._task.costs_for(index))
+        tp, fp, fn, tn = map(int, self._counted.against_rest(index))
+        amounts = self._units.against_rest(index) if self.has_amounts else (0, 0, 0, 0)
+        costs = self._task.costs_for(index)
+        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, costs=costs, _amounts=amounts)
 
     def _positive(self, figure: str) -> Confusion:
         if self._task.positive is None:
             raise ValueError(NO_POSITIVE.format(figure))
         return self._against_rest(self._task.positive)
-
-    def _occurring(self) -> list[Confusion]:
-        indexes = range(len(self.classes))
-        return [self._against_rest(i) for i in indexes if self._actual[i] or self._predicted[i]]

@@ -32,11 +32,15 @@ class Task:
             return self.costs
         return self.costs.flipped() if len(self.classes) == 2 else None
 
-    def cost_of(self, truth: int, predicted: int) -> float:
+    def cost_of(self, truth: int, predicted: int, count: float = 1, amount: float = 0) -> float:
+        """The cost of so many such outcomes, whose amounts add up to `amount`."""
         if self.costs is None:
             return math.nan
         if not isinstance(self.costs, Costs):
-            return self.costs.get((truth, predicted), 0.0)
+            return count * self.costs.get((truth, predicted), 0.0)
         if truth == self.positive:
-            return self.costs.tp if predicted == self.positive else self.costs.fn
-        return self.costs.fp if predicted == self.positive else self.costs.tn
+            outcome = "tp" if predicted == self.positive else "fn"
+        else:
+            outcome = "fp" if predicted == self.positive else "tn"
+        each: float = getattr(self.costs, outcome)
+        return count * each + amount * self.costs.per_unit_amount.get(outcome, 0)

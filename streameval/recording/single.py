@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, SupportsFloat, TypeAlias
 from uuid import UUID
 
@@ -15,8 +16,8 @@ from streameval.errors import InvalidEvent, Reason
 from streameval.event import SliceKey, new_event
 from streameval.inputs.encoder import Encoder
 
-PredictionId: TypeAlias = str | int | float | UUID | np.integer
-Timestamp: TypeAlias = float | datetime | np.datetime64
+PredictionId: TypeAlias = str | bytes | int | float | Decimal | UUID | np.integer
+Timestamp: TypeAlias = float | datetime | date | str | np.datetime64
 
 
 class Recorder:
@@ -42,9 +43,10 @@ class Recorder:
 
         Without `y_pred`, the prediction is positive when `score` reaches the threshold. With
         neither it is an abstention, and with no `y_true` a prediction without an outcome.
+        `amount` is its size, such as the value of a payment.
         """
-        if not (timestamp is None and self._took_shortcut(y_true, y_pred, score)):
-            self._record(codes.UPDATE, None, y_true, y_pred, score, timestamp)
+        if not (timestamp is None and self._took_shortcut(y_true, y_pred, score, amount)):
+            self._record(codes.UPDATE, None, y_true, y_pred, score, amount, timestamp)
 
     def record_prediction(
         self,
@@ -56,15 +58,15 @@ class Recorder:
         timestamp: Timestamp | None = None,
     ) -> None:
         """Count a prediction whose label comes separately, under the same id."""
-        self._record(codes.PREDICTION, prediction_id, None, y_pred, score, timestamp)
+        self._record(codes.PREDICTION, prediction_id, None, y_pred, score, amount, timestamp)
 
     def record_label(
         self, prediction_id: PredictionId, y_true: Hashable, *, timestamp: Timestamp | None = None
     ) -> None:
         """Give a prediction its label. The label may come first; a missing one is ignored."""
-        self._record(codes.LABEL, prediction_id, y_true, None, None, timestamp)
+        self._record(codes.LABEL, prediction_id, y_true, None, None, None, timestamp)
 
-    def _took_shortcut(self, y_true: object, y_pred: object, score: Any) -> bool:
+    def _took_shortcut(self, y_true: object, y_pred: object, score: Any, amount: Any) -> bool:
         """Count an ordinary outcome straight into the state, if that is in this process."""
         if self._state is None:
             return False
@@ -81,7 +83,13 @@ class Recorder:
             return False
         if truth == codes.NONE or predicted == codes.NONE:
             return False
-        self._state.update_now(truth, predicted, packed, self._slice_key)
+        units = codes.NONE
+        if amount is not None:
+            try:
+                units = self._encoder.amount(amount, self._encoder.max_amount)
+            except InvalidEvent:
+                return False  # the long way counts the refusal
+        self._state.update_now(truth, predicted, packed, units, self._slice_key)
         return True
 
     def _known(self, value: object) -> int:
@@ -97,13 +105,14 @@ class Recorder:
         y_true: object,
         y_pred: object,
         score: object,
+        amount: object,
         timestamp: object,
     ) -> None:
         now = self._encoder.clock.read()
         event = new_event(kind, now, now)
         event.slice = self._slice_key
         try:
-            if self._encoder.encode(event, prediction_id, y_true, y_pred, score, timestamp):
+            if self._encoder.encode(event, prediction_id, y_true, y_pred, score, amount, timestamp):
                 self._sink.record(event)
         except InvalidEvent:
             self._count_error(Reason.INVALID_EVENT)
