@@ -84,6 +84,11 @@ class Settings:
             return ()
         return self.alarm if isinstance(self.alarm, tuple) else (self.alarm,)
 
+    @property
+    def scopes(self) -> int:
+        """The most that there can be: the whole, each slice and the slice for all the others."""
+        return self.max_slices + 2 if self.by else 1
+
     def join(self) -> JoinSettings:
         return JoinSettings(
             timeout=self.label_timeout,
@@ -189,7 +194,7 @@ def parse_settings(
             raise ValueError(f"feedback groups predictions by when they were made, so {advice}")
         if relabel:
             raise ValueError(f"relabel must find an outcome again by its time, so {advice}")
-    _check_memory(settings)
+    check_memory(settings.plan(), len(classes), settings.scopes)
     return settings
 
 
@@ -352,17 +357,31 @@ def _slice_names(by: Any) -> tuple[str, ...]:
     return names
 
 
-def _check_memory(settings: Settings) -> None:
-    cells = len(settings.classes) ** 2
-    scope = 8 * cells + sum(
-        8 * cells + window.size * entry_bits(cells, False) // 8
-        if window.size
-        else 8 * cells * FIRST_ROWS
-        for window in settings.windows
-    )
-    needed = scope * (settings.max_slices + 2 if settings.by else 1)
-    if needed > MAX_WINDOW_BYTES:
+def check_memory(plan: Plan, classes: int, scopes: int, *, amounts: bool = False) -> None:
+    """Refuse a plan whose counts could outgrow the limit, and name the setting that drives them."""
+
+    def needed(plan: Plan = plan, classes: int = classes, scopes: int = scopes) -> int:
+        cells = classes**2
+        return scopes * (
+            8 * cells
+            + sum(
+                8 * cells + window.size * entry_bits(cells, False) // 8
+                if window.size
+                else 8 * cells * FIRST_ROWS
+                for window in plan.windows
+            )
+        )
+
+    if needed() > MAX_WINDOW_BYTES:
+        small = tuple(each._replace(size=each.size and 1) for each in plan.windows[:1])
+        remedies = {
+            f"lower max_slices, as each of {scopes - 2:,} slices has every window": needed(
+                scopes=1
+            ),
+            f"use fewer classes, as {classes:,} make {classes**2:,} cells": needed(classes=2),
+            "use fewer or smaller windows": needed(plan._replace(windows=small)),
+        }
         raise ValueError(
-            f"these windows could take {needed / 2**30:,.0f} GiB, and the limit is "
-            f"{MAX_WINDOW_BYTES >> 30}; use fewer classes, smaller windows or a lower max_slices"
+            f"these windows could take {needed() / 2**30:,.0f} GiB, and the limit is "
+            f"{MAX_WINDOW_BYTES >> 30}; {min(remedies, key=remedies.__getitem__)}"
         )
