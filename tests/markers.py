@@ -44,7 +44,10 @@ def _helpers_used_by(helper):
         used = [*vars(helper).values(), *helper.__bases__]
     else:
         function = inspect.unwrap(helper)
-        used = [function.__globals__.get(name) for name in _names_in(function.__code__)]
+        names = list(_names_in(function.__code__))
+        used = [function.__globals__.get(name) for name in names]
+        modules = [vars(each) for each in used if inspect.ismodule(each)]
+        used += [module.get(name) for module in modules for name in names]
     definitions = [each for each in used if inspect.isfunction(each) or inspect.isclass(each)]
     return [each for each in definitions if str(each.__module__).startswith("tests.")]
 

@@ -49,10 +49,10 @@ def install(commit, *, compiled=False):
     """Made once, and then kept in `CACHE`. Plain Python stores and pickles just as C does."""
     folder = CACHE / f"{commit[:7]}-{sys.implementation.cache_tag if compiled else 'plain'}"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "lock").open("w") as lock:
+    with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # parallel test runs all come here at once
         if not folder.exists():
-            unfinished = CACHE / "unfinished"
+            unfinished = folder.with_suffix(".unfinished")
             shutil.rmtree(unfinished, ignore_errors=True)
             _extract(commit, unfinished)
             if compiled:
@@ -62,7 +62,7 @@ def install(commit, *, compiled=False):
 
 
 def _extract(commit, folder):
-    archive = CACHE / "source.tar"
+    archive = folder.with_suffix(".tar")
     try:
         command = ["git", "archive", "--output", archive, commit]
         subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
