@@ -1,7 +1,8 @@
-"""What several topics share: the main peer, a stream of events, and a way to weigh memory."""
+"""What several topics share: the main peers, a stream of events, and a way to weigh memory."""
 
 import gc
 import tracemalloc
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,22 @@ def new_monitor(**settings) -> se.Monitor:
 
 def rolling_matrix(size: int = 10_000):
     return utils.Rolling(metrics.ConfusionMatrix, window_size=size)
+
+
+class DequeMatrix:
+    """What one would write by hand: four counts and a queue, with no checks and no lock."""
+
+    def __init__(self, size: int = 10_000) -> None:
+        self.size = size
+        self.cells = deque()
+        self.counts = [0, 0, 0, 0]
+
+    def update(self, y_true: int, y_pred: int) -> None:
+        cell = 2 * y_true + y_pred
+        self.cells.append(cell)
+        self.counts[cell] += 1
+        if len(self.cells) > self.size:
+            self.counts[self.cells.popleft()] -= 1
 
 
 def scored_stream(size: int = EVENTS) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

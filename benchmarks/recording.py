@@ -12,7 +12,15 @@ from prometheus_client import Counter
 
 import streameval as se
 from benchmarks.harness import Result, side_by_side
-from benchmarks.peers import EVENTS, new_monitor, per_event, rolling_matrix, scored_stream, updating
+from benchmarks.peers import (
+    EVENTS,
+    DequeMatrix,
+    new_monitor,
+    per_event,
+    rolling_matrix,
+    scored_stream,
+    updating,
+)
 
 THREE_WINDOWS = [10_000, "1m", "1h"]
 
@@ -20,6 +28,21 @@ THREE_WINDOWS = [10_000, "1m", "1h"]
 class Idle:
     def update(self, y_true, y_pred):
         pass
+
+
+class InstantModel:
+    """Answers like a scikit-learn classifier, but at once: a real one's noise hides our cost."""
+
+    def __init__(self, classes: int, dtype: type) -> None:
+        self.classes_ = np.arange(classes)
+        self._probabilities = np.random.default_rng(0).dirichlet(np.ones(classes), 1).astype(dtype)
+        self._labels = self._probabilities.argmax(axis=1)
+
+    def predict(self, rows):
+        return self._labels
+
+    def predict_proba(self, rows):
+        return self._probabilities
 
 
 def looping(truths, predictions):
@@ -39,11 +62,22 @@ def against_river(work: str, monitor, truths, predictions, target: float | None)
     return Result(work, theirs / ours, "x river", detail, at_least=target)
 
 
+def against_deque(truths, predictions) -> Result:
+    monitor, peer = new_monitor(windows=[10_000]), DequeMatrix()
+    works = (updating(each, truths, predictions) for each in (monitor, peer))
+    ours, theirs = side_by_side(*works, rounds=15)
+    assert monitor.snapshot(10_000).matrix.ravel().tolist() == peer.counts
+    detail = f"{per_event(ours)}; the deque {per_event(theirs)}"
+    work = "`update`, window of 10,000, against a hand-written deque"
+    return Result(work, theirs / ours, "x", detail, at_least=1)
+
+
 def updates() -> Iterator[Result]:
     truths, predictions, _ = scored_stream()
     ints = truths.tolist(), predictions.tolist()
     monitor = new_monitor(windows=[10_000])
     yield against_river("`update`, window of 10,000", monitor, *ints, 30)
+    yield against_deque(*ints)
     yield against_river("an empty Python method in its place", Idle(), *ints, None)
     words = np.array(["ok", "fraud"])
     named = {"classes": ("ok", "fraud"), "positive": "fraud"}
@@ -61,31 +95,73 @@ def updates() -> Iterator[Result]:
     yield against_river("`update`, three windows and the alarm", monitor, *ints, 15)
 
 
-def wrapping() -> Result:
+def wrapping_a_function() -> Result:
     def predict(x):
         return x
 
-    counter = Counter("calls", "Calls.", registry=None)
-    ids = [str(uuid.uuid4()) for _ in range(EVENTS)]
-
-    def bare():
+    def bare(ids):
         for _ in ids:
             predict(1)
 
-    def wrapped():
-        watched = new_monitor(windows=[10_000]).wrap(predict)
+    def wrapped(monitor, ids):
+        watched = monitor.wrap(predict)
         for each in ids:
             watched(1, prediction_id=each)
 
-    def counted():
+    def counted(counter, ids):
         for _ in ids:
             predict(1)
             counter.inc()
 
-    base, ours, theirs = side_by_side(bare, wrapped, counted)
+    return added_cost("a function", bare, wrapped, counted, 3)
+
+
+def wrapping_a_model(method: str, classes: int, dtype: type = np.float64) -> Result:
+    model, row = InstantModel(classes, dtype), np.zeros((1, 4))
+    is_proba = method == "predict_proba"
+
+    # Each call looks its method up, as `model.predict(row)` in a request handler does.
+    def bare(ids):
+        for _ in ids:
+            model.predict_proba(row) if is_proba else model.predict(row)
+
+    def wrapped(monitor, ids):
+        watched = monitor.wrap(model)
+        for each in ids:
+            if is_proba:
+                watched.predict_proba(row, prediction_id=each)
+            else:
+                watched.predict(row, prediction_id=each)
+
+    def counted(counter, ids):
+        for _ in ids:
+            model.predict_proba(row) if is_proba else model.predict(row)
+            counter.inc()
+
+    work = f"a model's `{method}` of one row, {classes} classes"
+    work += f", {dtype.__name__}" if is_proba else ""
+    return added_cost(work, bare, wrapped, counted, 5, classes)
+
+
+def added_cost(work: str, bare, wrapped, counted, target: float, classes: int = 2) -> Result:
+    counter = Counter("calls", "Calls.", registry=None)
+    ids = [str(uuid.uuid4()) for _ in range(EVENTS)]
+    base, ours, theirs = side_by_side(
+        lambda: bare(ids),
+        lambda: wrapped(new_monitor(classes=range(classes), windows=[10_000]), ids),
+        lambda: counted(counter, ids),
+    )
     detail = f"{per_event(ours - base)}; `Counter.inc()` {per_event(theirs - base)}"
-    figure = (ours - base) / (theirs - base)
-    return Result("what a wrapper adds, with an id", figure, "x `inc()`", detail, at_most=3)
+    work, figure = f"what a wrapper adds, with an id, to {work}", (ours - base) / (theirs - base)
+    return Result(work, figure, "x `inc()`", detail, at_most=target)
+
+
+def wrappers() -> Iterator[Result]:
+    yield wrapping_a_model("predict", 2)
+    yield wrapping_a_model("predict_proba", 2)
+    yield wrapping_a_model("predict_proba", 2, np.float32)
+    yield wrapping_a_model("predict_proba", 10)
+    yield wrapping_a_function()
 
 
 def importing() -> Result:
@@ -100,5 +176,5 @@ def importing() -> Result:
 
 def run() -> Iterator[Result]:
     yield from updates()
-    yield wrapping()
+    yield from wrappers()
     yield importing()

@@ -10,7 +10,7 @@ from benchmarks.peers import new_monitor, per_event, rolling_matrix, scored_stre
 READS = 20
 
 
-def recording() -> Result:
+def recording() -> Iterator[Result]:
     truths, predictions, scores = (column.tolist() for column in scored_stream())
     monitor = new_monitor(windows=[10_000])
 
@@ -23,7 +23,11 @@ def recording() -> Result:
     )
     detail = f"{per_event(ours)}; river {per_event(theirs)}"
     work = "`update` with a score, window of 10,000"
-    return Result(work, theirs / ours, "x river", detail, at_least=10)
+    yield Result(work, theirs / ours, "x river", detail, at_least=10)
+    peer = metrics.RollingROCAUC(window_size=10_000)
+    ours, theirs = side_by_side(with_scores, updating(peer, truths, scores), rounds=15)
+    detail = f"{per_event(ours)}; `RollingROCAUC` {per_event(theirs)}"
+    yield Result(f"{work}, against river's `RollingROCAUC`", theirs / ours, "x", detail, at_least=1)
 
 
 def read_times(size: int) -> list[float]:
@@ -38,7 +42,7 @@ def read_times(size: int) -> list[float]:
 
 
 def run() -> Iterator[Result]:
-    yield recording()
+    yield from recording()
     small, large = read_times(1000), read_times(100_000)
     ours, theirs = (
         " and ".join(f"{times[side] / READS * 1e6:,.0f}" for times in (small, large))

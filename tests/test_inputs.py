@@ -189,6 +189,30 @@ def test_a_score_just_out_of_range_is_rounding(new_monitor):
     assert cells(monitor.snapshot()) == cells(monitor.snapshot().estimated) == (6, 0, 0, 6)
 
 
+@pytest.mark.parametrize("narrow", [np.float32, np.float16])
+@pytest.mark.parametrize("threshold", [0.7, 0.1, 1 / 3, 0.123456789, 0.9999])
+def test_a_narrow_score_meets_the_threshold_as_in_numpy(new_monitor, narrow, threshold):
+    at = narrow(threshold)
+    scores = np.array([np.nextafter(at, narrow(0)), at, np.nextafter(at, narrow(1))])
+    columns = [scores, list(scores), scores[:, None]]
+    if narrow is np.float32:
+        columns += [pd.Series(scores, dtype="Float32"), pl.Series(scores), pa.array(scores)]
+    monitor = new_monitor(threshold=threshold)
+    for score in (*scores, *map(np.array, scores)):
+        monitor.update(1, score=score)
+    for column in columns:
+        monitor.update_many([1, 1, 1], score=column)
+    assert monitor.snapshot().recall == (scores >= threshold).mean()
+
+
+def test_float32_scores_meet_every_hundredth_as_in_numpy(new_monitor):
+    monitor, scores = new_monitor(), np.float32(np.arange(101) / 100)
+    monitor.update_many([1] * 101, score=scores)
+    thresholds, snapshot = (np.arange(101) / 100).tolist(), monitor.snapshot()
+    expected = [(scores >= each).sum() for each in thresholds]
+    assert [snapshot.at_threshold(each).tp for each in thresholds] == expected
+
+
 def test_an_array_of_no_dimensions_is_its_value(new_monitor, clock):
     monitor, one, now = new_monitor(by=["version"]), np.array(1), np.array(clock.now)
     monitor.slice(version=np.array(2.0)).update(one, one, score=np.array(0.9), timestamp=now)

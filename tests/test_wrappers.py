@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 from river import datasets, evaluate, linear_model, metrics, naive_bayes, preprocessing, stream
 from sklearn.datasets import load_iris, make_classification
+from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -181,6 +183,120 @@ def test_what_cannot_predict_is_refused(new_monitor):
         new_monitor("other").wrap(abs, returns="proba")
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"extract": "scores"}, "extract must be"), ({"methods": ["run"]}, "'run'.*no such method")],
+)
+def test_bad_options_are_refused(new_monitor, options, message):
+    with pytest.raises(ValueError, match=message):
+        new_monitor().wrap(LogisticRegression(), **options)
+
+
+class Session:
+    def run(self, score):
+        return {"outputs": {"risk": score}}
+
+    def warm_up(self, times=1):
+        """Its own words."""
+        return self
+
+
+def test_extract_and_methods_reach_any_predictor(new_monitor):
+    monitor = new_monitor()
+    options = {"returns": "score", "extract": lambda result: result["outputs"]["risk"]}
+    session = monitor.wrap(Session(), methods=["run"], **options)
+    assert session.run(0.9, prediction_id=1) == {"outputs": {"risk": 0.9}}
+    copy.copy(session).run([0.2, 0.7], prediction_ids=[2, 3])
+    monitor.record_labels([1, 2, 3], [1, 1, 0])
+    assert cells(monitor.snapshot()) == (1, 1, 1, 0)
+
+
+def test_a_fault_in_extract_never_reaches_the_caller(new_monitor, registry):
+    assert new_monitor().wrap(lambda: 1, extract=lambda result: result["class"])() == 1
+    assert errors(registry) == {"wrapper_fault": 1}
+
+
+def test_a_method_that_returns_its_model_keeps_the_wrapper(fraud, fitted):
+    session = fraud.wrap(Session(), methods=["run"])
+    assert session.warm_up(times=2) is session
+    assert session.warm_up.__doc__ == "Its own words."
+    assert list(inspect.signature(session.warm_up).parameters) == ["times"]
+    model = fraud.wrap(LogisticRegression())
+    assert model.fit(*fitted[1:]) is model
+
+
+def test_a_model_that_is_fitted_again_is_read_by_its_new_classes(new_monitor):
+    monitor = new_monitor(classes=(0, 1, 2))
+    model = monitor.wrap(LogisticRegression())
+    for classes in ([0, 1], [1, 2]):
+        model.fit([[0], [9]], classes).predict_proba([[9]], prediction_id=classes[1])
+    monitor.record_labels([1, 2], [1, 2])
+    assert monitor.snapshot().matrix.diagonal().tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("method", ["decision_function", "predict", "predict_proba"])
+def test_logits_leave_a_models_other_methods_their_meaning(fraud, fitted, method, rows):
+    """The logit is that of "ok", the second class, which is not the positive one."""
+    pipeline, features, _ = fitted
+    model = fraud.wrap(pipeline, returns="logits", methods=["decision_function"])
+    getattr(model, method)(features[:rows], prediction_ids=range(rows))
+    fraud.record_labels(range(rows), pipeline.predict(features[:rows]))
+    assert (fraud.snapshot().n, fraud.snapshot().accuracy) == (rows, 1)
+
+
+def test_one_row_may_have_columns_for_its_tags(new_monitor, registry):
+    monitor = new_monitor(by=["region"])
+    wrapped, frame = monitor.wrap(lambda: np.array([1])), pd.DataFrame({"region": ["eu"]})
+    wrapped(prediction_ids=frame.index, prediction_by=frame)
+    wrapped(prediction_id=1, prediction_by={"region": ["eu"]})
+    wrapped(prediction_ids=[2], prediction_by={"region": "eu"})
+    wrapped(prediction_ids=[None], prediction_by={"region": "eu"})
+    monitor.record_labels(range(3), [1] * 3)
+    assert {key: each.tp for key, each in monitor.slices().items()} == {("eu",): 3}
+    assert errors(registry) == {"invalid_event": 1}
+
+
+def test_pickling_warns_that_the_wrapper_is_left_behind(fraud, fitted, caplog):
+    model = fraud.wrap(fitted[0])
+    copy.deepcopy(model)
+    assert not caplog.records
+    pickle.dumps(model)
+    assert "wrap it after loading" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("threshold", "positive", "advice"),
+    [(0.5, "ok", 0.2), (0.2, "ok", None), (0.2, "fraud", 0.8), (0.8, "fraud", None)],
+)
+def test_a_models_own_threshold_is_compared_with_the_monitors(
+    new_monitor, fitted, caplog, threshold, positive, advice
+):
+    model = make_pipeline(FixedThresholdClassifier(LogisticRegression(), threshold=0.2))
+    monitor = new_monitor(classes=("ok", "fraud"), positive=positive, threshold=threshold)
+    monitor.wrap(model.fit(*fitted[1:]).predict)
+    assert not caplog.records
+    monitor.wrap(model)
+    assert f"Monitor(threshold={advice})" in caplog.text if advice else not caplog.records
+
+
+def test_a_tuned_threshold_is_found_too(new_monitor, caplog):
+    data = make_classification(100, random_state=0)
+    model = TunedThresholdClassifierCV(LogisticRegression(), cv=2).fit(*data)
+    new_monitor(threshold=0.99).wrap(model.predict_proba)
+    assert f"threshold={model.best_threshold_:g}" in caplog.text
+
+
+def test_an_outlier_detector_needs_its_own_classes(new_monitor, caplog):
+    detector = IsolationForest(n_estimators=5, random_state=0).fit([[0]] * 20 + [[9]])
+    monitor = new_monitor(classes=(1, -1), positive=-1)
+    monitor.wrap(detector).predict([[9]], prediction_id=1)
+    monitor.record_label(1, -1)
+    assert (monitor.snapshot().tp, caplog.text) == (1, "")
+    new_monitor("other").wrap(detector)
+    assert "1 means inlier" in caplog.text
+
+
 def test_the_river_metric_agrees_with_rivers_own(new_monitor):
     monitor = new_monitor(windows=[100])
     ours = monitor.as_river_metric("recall") + monitor.as_river_metric("f1", 100, record=False)
@@ -207,7 +323,8 @@ def test_wrapping_again_does_not_count_twice(fraud, fitted, registry):
     pipeline, features, _ = fitted
     fraud.wrap(fraud.wrap(pipeline)).predict(features[:1])
     fraud.wrap(fraud.wrap(lambda: "ok"))()
-    assert sum(each.value for each in samples(registry, "predictions_total")) == 2
+    fraud.wrap(fraud.wrap(pipeline).predict)(features[:1])
+    assert sum(each.value for each in samples(registry, "predictions_total")) == 3
 
 
 def test_wrapping_keeps_a_decorator_around_an_earlier_wrapper(new_monitor):

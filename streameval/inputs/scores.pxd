@@ -4,7 +4,7 @@ from streameval cimport codes
 from streameval.runtime cimport native
 
 @cython.locals(value=double)
-cpdef double score_value(score) except? -1
+cdef double _checked(score) except? -1
 
 cpdef double tidied(double score) noexcept
 

@@ -18,9 +18,8 @@ from streameval.runtime import native
 from streameval.values import is_missing, shown, unboxed
 
 
-def score_value(score: Any) -> float:
-    """A score as a float64, or NaN if it is missing."""
-    value = tidied(float(score) if isinstance(score, float) else _as_float(unboxed(score)))
+def _checked(score: Any) -> float:
+    value = tidied(float(score) if isinstance(score, float) else _as_float(score))
     if value < 0 or value > 1:
         raise InvalidEvent(
             f"score is {shown(score)}, but must be a probability, from 0 to 1; if the model gives "
@@ -76,13 +75,13 @@ class Scorer:
 
     def read(self, score: Any) -> float:
         """A caller's score as a float64 from 0 to 1, or NaN if it is missing."""
-        if type(score) is not float:
+        if not isinstance(score, float) and type(score) is not self.float32:
             score = unboxed(score)
-            if type(score) is self.float32:
-                score = self.from_float32(float(score))
-            elif type(score) is self.float16:
-                score = self.from_float16(float(score))
-        return score_value(score)
+        if type(score) is self.float32:
+            score = self.from_float32(float(score))
+        elif type(score) is self.float16:
+            score = self.from_float16(float(score))
+        return _checked(score)
 
     def from_float32(self, score: float) -> float:
         """Widen a score so that it reaches every threshold that it reaches in NumPy.

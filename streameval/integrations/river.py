@@ -5,7 +5,7 @@ from typing import Any
 
 from river import base, metrics
 
-from streameval.integrations.outputs import read_distribution
+from streameval.integrations.rows import read_distribution
 from streameval.metrics.snapshot import Snapshot
 from streameval.settings import Settings
 

@@ -3,46 +3,76 @@
 import copy
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from types import CoroutineType
 from typing import Any
 
-from streameval.integrations.outputs import Outputs, Tags
+from streameval.integrations.calls import (
+    METHODS,
+    PROBABILITY_METHODS,
+    CallRecorder,
+    RecordedMethod,
+    Tags,
+)
+from streameval.integrations.mismatches import mismatches
 from streameval.integrations.target import Target
 from streameval.values import shown
 
-Record = Callable[[Any, Tags], None]
-
-# Each method that predicts, and the method of `Outputs` that reads its result.
-READERS = {
-    "predict": "any_shape",
-    "predict_many": "many",
-    "predict_one": "one",
-    "predict_proba": "distributions",
-    "predict_proba_many": "distributions",
-    "predict_proba_one": "one_distribution",
-    "__call__": "any_shape",
-}
 # Python looks these up on the type, where `__getattr__` cannot pass them on.
 SPECIAL_METHODS = ("__call__", "__len__", "__getitem__", "__setitem__", "__iter__", "__contains__")
 
 
-def wrap(target: Target, predictor: Any, returns: str, extract: Any, methods: Any) -> Any:
-    if returns not in ("class", "score"):
-        raise ValueError(f"returns must be 'class' or 'score', not {shown(returns)}")
-    if isinstance(predictor, type) or not any(hasattr(predictor, name) for name in READERS):
+@dataclass(frozen=True, slots=True)
+class Options:
+    """The arguments of `wrap`. `methods` has every method that is recorded."""
+
+    returns: str
+    extract: Callable[[Any], Any] | None
+    methods: frozenset[str]
+
+
+def wrap(
+    target: Target,
+    predictor: Any,
+    returns: str,
+    extract: Callable[[Any], Any] | None,
+    methods: Iterable[str],
+) -> Any:
+    options = _checked_options(predictor, returns, extract, methods)
+    predictor = _unwrapped(predictor, target)
+    is_function = inspect.isroutine(predictor) or isinstance(predictor, functools.partial)
+    model, method = predictor, ""
+    if inspect.ismethod(predictor):
+        model, method = predictor.__self__, predictor.__name__
+    called = (
+        {method} if is_function else {name for name in options.methods if hasattr(predictor, name)}
+    )
+    for message in mismatches(model, target.settings, bool(called & PROBABILITY_METHODS)):
+        target.log.warn(message, message)
+    if is_function:
+        return _recorded(predictor, target, options, model, method)
+    kind: type = type(predictor)
+    return _proxy_type(kind, frozenset(called))(predictor, target, options)
+
+
+def _checked_options(predictor: Any, returns: str, extract: Any, methods: Iterable[str]) -> Options:
+    if returns not in ("class", "score", "logits"):
+        raise ValueError(f"returns must be 'class', 'score' or 'logits', not {shown(returns)}")
+    if extract is not None and not callable(extract):
+        raise ValueError(f"extract must be a function of the result, not {shown(extract)}")
+    names = [methods] if isinstance(methods, str) else list(methods or ())
+    for name in names:
+        if not isinstance(name, str) or not callable(getattr(predictor, name, None)):
+            raise ValueError(
+                f"methods names {shown(name)}, but {shown(predictor)} has no such method"
+            )
+    if isinstance(predictor, type) or not (names or any(hasattr(predictor, m) for m in METHODS)):
         raise TypeError(
             f"cannot wrap {shown(predictor)}: expected a function, or a model with predict, "
-            "predict_proba, predict_one or predict_proba_one"
+            "predict_proba, predict_one or predict_proba_one; name any other with methods="
         )
-    predictor = _unwrapped(predictor, target)
-    if inspect.isroutine(predictor) or isinstance(predictor, functools.partial):
-        outputs = Outputs(target, predictor, returns == "score")
-        name = predictor.__name__ if inspect.ismethod(predictor) else ""
-        reader = getattr(outputs, READERS.get(name, "any_shape"))
-        return _watched(predictor, reader, target)
-    kind: type = type(predictor)
-    return _proxy_type(kind)(predictor, target, returns)
+    return Options(returns, extract, METHODS.union(names))
 
 
 def _unwrapped(predictor: Any, target: Target) -> Any:
@@ -56,61 +86,61 @@ def _unwrapped(predictor: Any, target: Target) -> Any:
     return predictor
 
 
-def _watched(function: Callable[..., Any], record: Record, target: Target) -> Callable[..., Any]:
-    def watched(
+def _recorded(
+    function: Callable[..., Any], target: Target, options: Options, model: Any, method: str
+) -> Callable[..., Any]:
+    """Not compiled: frameworks and `inspect` expect a plain function."""
+    record = CallRecorder(target, model, method, options.returns, options.extract).record
+
+    def plain(
         *args: Any,
         prediction_id: Any = None,
         prediction_ids: Any = None,
+        prediction_amount: Any = None,
+        prediction_amounts: Any = None,
         prediction_by: Any = None,
         **kwargs: Any,
     ) -> Any:
         result = function(*args, **kwargs)
-        tags = prediction_id, prediction_ids, prediction_by
+        tags = prediction_id, prediction_ids, prediction_amount, prediction_amounts, prediction_by
         if type(result) is CoroutineType:
-            return _record_later(result, record, target, tags)
-        try:
-            record(result, tags)
-        except Exception as error:
-            target.report_fault(error)
+            return record_later(result, tags, args)
+        record(result, tags, args)
+        return result
+
+    async def record_later(pending: Awaitable[Any], tags: Tags, args: tuple[Any, ...]) -> Any:
+        result = await pending
+        record(result, tags, args)
         return result
 
     # Frameworks ask whether a function is async before they call it.
-    async def watched_async(*args: Any, **kwargs: Any) -> Any:
-        return await watched(*args, **kwargs)
+    async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+        return await plain(*args, **kwargs)
 
-    wrapper = watched_async if inspect.iscoroutinefunction(function) else watched
+    wrapper = asynchronous if inspect.iscoroutinefunction(function) else plain
     functools.update_wrapper(wrapper, function)
     vars(wrapper)["_streameval"] = target, id(wrapper)
     return wrapper
 
 
-async def _record_later(pending: Awaitable[Any], record: Record, target: Target, tags: Tags) -> Any:
-    result = await pending
-    try:
-        record(result, tags)
-    except Exception as error:
-        target.report_fault(error)
-    return result
-
-
 class _Proxy:
     """Stands in for a model. The model's own calls to itself are not seen, so none counts twice."""
 
-    __slots__ = ("__weakref__", "__wrapped__", "_streameval")
+    __slots__ = ("__weakref__", "__wrapped__", "_streameval", "_streameval_methods")
 
-    def __init__(self, predictor: Any, target: Target, returns: str) -> None:
+    def __init__(self, predictor: Any, target: Target, options: Options) -> None:
         object.__setattr__(self, "__wrapped__", predictor)
-        object.__setattr__(self, "_streameval", (target, returns, {}))
+        object.__setattr__(self, "_streameval", (target, options))
+        object.__setattr__(self, "_streameval_methods", {})
 
     def __getattr__(self, name: str) -> Any:
+        if name in self._streameval[1].methods:
+            return RecordedMethod(name, _recorded_method).of(self)
         attribute = getattr(self.__wrapped__, name)
-        if name not in READERS:
-            return attribute
-        target, returns, methods = self._streameval
-        if name not in methods or methods[name].__wrapped__ != attribute:
-            outputs = Outputs(target, self.__wrapped__, returns == "score")
-            methods[name] = _watched(attribute, getattr(outputs, READERS[name]), target)
-        return methods[name]
+        may_chain = inspect.ismethod(attribute) and not name.startswith("_")
+        if may_chain and not inspect.iscoroutinefunction(attribute):
+            return functools.update_wrapper(functools.partial(_chained, self, attribute), attribute)
+        return attribute
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.__wrapped__, name, value)
@@ -135,26 +165,49 @@ class _Proxy:
         return bool(self.__wrapped__)
 
     def __copy__(self) -> Any:
-        return type(self)(copy.copy(self.__wrapped__), *self._streameval[:2])
+        return type(self)(copy.copy(self.__wrapped__), *self._streameval)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return type(self)(copy.deepcopy(self.__wrapped__, memo), *self._streameval[:2])
+        return type(self)(copy.deepcopy(self.__wrapped__, memo), *self._streameval)
 
     def __reduce_ex__(self, protocol: object) -> Any:
         """Pickles as the bare model: a model file must not hold a store's password."""
+        self._streameval[0].log.warn(
+            "pickled",
+            "a wrapped model was pickled, and will load as the bare model, which records nothing; "
+            "wrap it after loading",
+        )
         return copy.copy, (self.__wrapped__,)
 
 
+def _recorded_method(proxy: _Proxy, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    target, options = proxy._streameval
+    return _recorded(method, target, options, proxy.__wrapped__, name)
+
+
+def _chained(proxy: _Proxy, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A method that returns its model, as `eval`, `to` and `fit` do, returns the wrapper."""
+    result = method(*args, **kwargs)
+    return proxy if result is proxy.__wrapped__ else result
+
+
 @functools.lru_cache(maxsize=256)
-def _proxy_type(kind: type) -> type:
+def _proxy_type(kind: type, methods: frozenset[str]) -> type:
     def forwarder(name: str) -> Callable[..., Any]:
+        if name in methods:
+            get = RecordedMethod(name, _recorded_method).of
+            return lambda self, /, *args, **kwargs: get(self)(*args, **kwargs)
         return lambda self, /, *args, **kwargs: self.__getattr__(name)(*args, **kwargs)
 
     async def call_async(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return await self.__getattr__("__call__")(*args, **kwargs)
 
     present = [name for name in SPECIAL_METHODS if any(name in vars(base) for base in kind.__mro__)]
-    members = {name: forwarder(name) for name in present}
+    members: dict[str, Any] = {name: forwarder(name) for name in present}
+    # Python raises and catches an error on its way to `__getattr__`, which a descriptor spares.
+    members |= {
+        name: RecordedMethod(name, _recorded_method) for name in methods - {*SPECIAL_METHODS}
+    }
     if inspect.iscoroutinefunction(kind.__call__):
         members["__call__"] = call_async
     return type(kind.__name__, (_Proxy,), {"__slots__": (), "__doc__": kind.__doc__, **members})

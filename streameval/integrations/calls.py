@@ -1,0 +1,171 @@
+"""Records a wrapped call: its result, under the ids, amounts and slices that it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sized
+from typing import Any
+
+from streameval import codes
+from streameval.errors import InvalidEvent, Reason
+from streameval.integrations.results import advice, read_result
+from streameval.integrations.rows import SCALARS, RowReader
+from streameval.integrations.target import Target
+from streameval.values import is_single
+
+PROBABILITY_METHODS = frozenset({"predict_proba", "predict_proba_many", "predict_proba_one"})
+BATCH_METHODS = frozenset({"predict_many", "predict_proba", "predict_proba_many"})
+METHODS = PROBABILITY_METHODS | BATCH_METHODS | {"predict", "predict_one", "__call__"}
+
+Tags = tuple[Any, Any, Any, Any, Any]
+"""A call's `prediction_id`, `_ids`, `_amount`, `_amounts` and `_by`. Names would cost time."""
+
+
+class CallRecorder:
+    """Records the results of a model's method, or of a function if `method` is empty."""
+
+    def __init__(
+        self,
+        target: Target,
+        model: Any,
+        method: str,
+        returns: str,
+        extract: Callable[[Any], Any] | None,
+    ) -> None:
+        returns = "probabilities" if method in PROBABILITY_METHODS else returns
+        self.warnings = Warnings(target)
+        self.target = target
+        self.recorder = target.recorder
+        scorer = self.recorder._encoder.scorer
+        self.reader = RowReader(target.settings, scorer, model, returns, self.warnings.once)
+        self.extract = extract
+        self.is_batch = method in BATCH_METHODS
+        self.has_recorded = False
+
+    def record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
+        """Never raises."""
+        try:
+            if self.extract is not None:
+                result = self.extract(result)
+            row = self.reader.read(result)
+            if row is None:
+                self._record_result(result, tags, arguments)
+            else:
+                self._record_row(row[0], row[1], tags)
+            self.has_recorded = True
+        except Exception as error:
+            self._report(error, result)
+
+    def _record_row(self, y_pred: Any, score: Any, tags: Tags) -> None:
+        """By the calls for one event, which cost far less, unless a tag is a column."""
+        prediction_id, ids, amount, amounts, by = tags
+        if prediction_id is None and _is_list_of_one(ids):
+            prediction_id, ids = ids[0], None
+        if amount is None and _is_list_of_one(amounts):
+            amount, amounts = amounts[0], None
+        is_plain = ids is None and amounts is None and _is_one(prediction_id) and _is_one(amount)
+        if not (is_plain and (by is None or _is_one_slice(by))):
+            self._record_columns([y_pred], [score], tags)
+            return
+        recorder = self.recorder if by is None else self.target.batches.recorder_for(by)
+        kind = codes.UPDATE if prediction_id is None else codes.PREDICTION
+        recorder._record(kind, prediction_id, None, y_pred, score, amount, None)
+
+    def _record_result(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
+        prediction_id, ids = tags[:2]
+        count = len(ids) if isinstance(ids, Sized) and not is_single(ids) else None
+        y_pred, score = read_result(
+            self.reader,
+            result,
+            ids=count if prediction_id is None else 1,
+            is_batch=self.is_batch or ids is not None,
+            one_text=bool(arguments) and isinstance(arguments[0], str),
+        )
+        self._record_columns(y_pred, score, tags)
+
+    def _record_columns(self, y_pred: Any, score: Any, tags: Tags) -> None:
+        prediction_id, ids, amount, amounts, by = tags
+        if prediction_id is not None:
+            if ids is not None:
+                raise TypeError("pass prediction_id or prediction_ids, not both")
+            if not _is_one(prediction_id):
+                raise TypeError("prediction_id takes one id; for several rows, use prediction_ids=")
+            ids = [prediction_id]
+        if amount is not None and amounts is not None:
+            raise TypeError("pass prediction_amount or prediction_amounts, not both")
+        self.target.batches.record(
+            codes.UPDATE if ids is None else codes.PREDICTION,
+            may_wait=False,
+            prediction_ids=ids,
+            y_pred=y_pred,
+            score=score,
+            amount=amounts if amount is None else amount,
+            by=by,
+        )
+
+    def _report(self, error: Exception, result: Any) -> None:
+        refused = isinstance(error, InvalidEvent)  # and so counted already
+        if not refused:
+            self.target.count_error(Reason.WRAPPER_FAULT)
+        cause = None if refused else error
+        if self.has_recorded:
+            message = f"a wrapped prediction was not recorded: {error}"
+            self.target.log.warn(type(error), message, cause)
+        elif self.warnings.is_first("nothing"):
+            kind: Any = type(result)
+            name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+            remedy = f"The result's type is {name}. {advice(self.reader, result)}"
+            message = f"a wrapper has recorded nothing: {error}. {remedy}"
+            self.target.log.warn(remedy, message, cause)
+
+
+class RecordedMethod:
+    """A descriptor that gives the wrapper of a model's method, made anew if the method changes.
+
+    Its owner has the model as `__wrapped__`, and a dict for the wrappers as `_streameval_methods`.
+    """
+
+    def __init__(self, name: str, wrap: Callable[[Any, str, Any], Any]) -> None:
+        self.name = name
+        self.wrap = wrap
+
+    def __get__(self, proxy: Any, owner: Any) -> Any:
+        return self if proxy is None else self.of(proxy)
+
+    def of(self, proxy: Any) -> Any:
+        method = getattr(proxy.__wrapped__, self.name)
+        wrappers = proxy._streameval_methods
+        known = wrappers.get(self.name)
+        if known is None or known[0] != method:
+            known = wrappers[self.name] = method, self.wrap(proxy, self.name, method)
+        return known[1]
+
+
+class Warnings:
+    """What a wrapper says only once. The monitor's log limits those made anew for each request."""
+
+    def __init__(self, target: Target) -> None:
+        self._log = target.log
+        self._said: set[str] = set()
+
+    def is_first(self, topic: str) -> bool:
+        is_new = topic not in self._said
+        self._said.add(topic)
+        return is_new
+
+    def once(self, topic: str, message: str) -> None:
+        if self.is_first(topic):
+            self._log.warn(topic, message)
+
+
+def _is_one(value: Any) -> bool:
+    if value is None or type(value) is str or type(value) in SCALARS:
+        return True
+    return isinstance(value, memoryview) or is_single(value)
+
+
+def _is_one_slice(by: Any) -> bool:
+    return type(by) is dict and all(_is_one(value) for value in by.values())
+
+
+def _is_list_of_one(values: Any) -> bool:
+    return type(values) is list and len(values) == 1 and type(values[0]) in SCALARS
