@@ -1,23 +1,23 @@
 """`streameval replay`: run a prediction log through a monitor."""
 
 import argparse
-import io
 import math
+import re
 import sys
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from streameval.cli import logs
 from streameval.cli.errors import CommandError
 from streameval.durations import parse_duration
 from streameval.metrics.confusion import OUTCOMES
+from streameval.metrics.costs import Costs
 from streameval.replay.errors import ReplayError
-from streameval.replay.settings import ReplaySettings, Role
+from streameval.replay.settings import Role
 
 if TYPE_CHECKING:
     from streameval.replay.findings import Findings
 
-_EXTRA = ("pyarrow", "matplotlib", "dateutil", "rich")
 _FLOORS = (
     "accuracy",
     "precision",
@@ -27,31 +27,35 @@ _FLOORS = (
     "balanced_accuracy",
     "mcc",
     "roc_auc",
+    "average_precision",
 )
-_TIME_FORMATS = ("s", "ms", "us", "ns", "excel")
-_CONTENTS = {
-    Role.ID: "ids",
-    Role.TRUTH: "labels",
-    Role.PREDICTION: "predicted classes",
-    Role.SCORE: "probabilities of the positive class",
-    Role.TIME: "times",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("predictions", metavar="PREDICTIONS", help="CSV, TSV, JSON Lines or Parquet; - for stdin")
-    add("--labels", help="a second file, with the labels, joined by id")
+    add("predictions", nargs="+", metavar="PREDICTIONS", help=logs.FORMATS)
+    add("--labels", action="append", help="a file or folder of labels, joined by id; repeatable")
 
     add = parser.add_argument_group("the monitor").add_argument
     add("--window", type=_window, help="outcomes, or a span such as 15m (default: up to 5000)")
     add("--by", action="append", default=[], metavar="COLUMN", help="slice by this; repeatable")
     add("--positive", metavar="VALUE", help="the positive class (default: 1, true or yes)")
-    add("--cost", type=_costs, metavar="fp=1,fn=5", help="the cost of each kind of outcome")
+    add(
+        "--cost",
+        type=_costs,
+        dest="costs",
+        metavar="fp=1,fn=15+amount",
+        help="the cost of each kind of outcome",
+    )
     add("--threshold", type=_share, default=0.5, help="the score that is positive (default: 0.5)")
     add("--reference", type=_share, metavar="RECALL", help="the recall to expect (default: learnt)")
     add("--tolerance", type=_share, help="the fall in recall that is not worth an alarm")
     add("--default-label", metavar="VALUE", help="the label of a prediction that has none")
+
+    add = parser.add_argument_group("late labels").add_argument
+    add("--feedback", choices=("sampled", "reported"), help="how labels come, if not for all")
+    add("--label-timeout", type=_span, metavar="SPAN", help="the longest wait (default: 7d)")
+    add("--relabel", action="store_true", help="a later label for an id replaces the earlier")
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
@@ -66,82 +70,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--fail-on-alarm", action="store_true", help="exit with 1 if the alarm ever opens")
 
-    reading = parser.add_argument_group("reading the files")
-    add = reading.add_argument
-    for role, content in _CONTENTS.items():
-        add(role.flag, metavar="COLUMN", help=f"the column of {content}")
+    add = logs.add_reading_arguments(parser, Role).add_argument
     add("--label-id", metavar="COLUMN", help="the label file's column of ids, if it differs")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="do not take this column")
     add("--classes", type=_items, default=(), metavar="A,B,C", help="any other value is a bad row")
-    add_order = reading.add_mutually_exclusive_group().add_argument
-    add_order("--day-first", action="store_const", const=True, help="01/02 is 1 February")
-    add_order(
-        "--month-first", action="store_const", const=False, dest="day_first", help="or 2 January"
-    )
-    add("--time-format", type=_time_format, help="s, ms, us, ns, excel or a strptime pattern")
-    add("--encoding", type=_encoding, help="if it is not UTF-8, UTF-16 or Windows-1252")
-    add("--skip-bad-rows", action="store_true", help="count unreadable rows and go on")
     add("--drop-duplicates", action="store_true", help="in one file, keep each id's first row")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if missing := [name for name in _EXTRA if not find_spec(name)]:
-        raise CommandError(
-            f'{missing[0]} is not installed. In the streameval clone, run: pip install ".[replay]"'
-        )
+    logs.require_extra(*["matplotlib"] if arguments.report else [])
     from streameval.replay.output.json_document import as_json
     from streameval.replay.output.terminal import as_text
     from streameval.replay.run import replay
 
     _check_paths(arguments)
+    _check_flags(arguments)
     try:
-        findings = replay(_settings(arguments))
+        findings = replay(logs.settings_from(arguments))
     except ReplayError as error:
         raise CommandError(error) from None
     if arguments.report:
         _write_report(findings, arguments.report)
-    text = as_json(findings) if arguments.json else as_text(findings)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    logs.show(as_json(findings) if arguments.json else as_text(findings))
     failures = _failures(findings, arguments)
     for failure in failures:
         print(f"streameval replay: {failure}", file=sys.stderr)
     return 1 if failures else 0
 
 
-def _settings(arguments: argparse.Namespace) -> ReplaySettings:
-    return ReplaySettings(
-        predictions=arguments.predictions,
-        labels=arguments.labels,
-        encoding=arguments.encoding,
-        columns={role: name for role in Role if (name := getattr(arguments, role))},
-        label_id=arguments.label_id,
-        ignore=tuple(arguments.ignore),
-        classes=arguments.classes,
-        positive=arguments.positive,
-        default_label=arguments.default_label,
-        day_first=arguments.day_first,
-        time_format=arguments.time_format,
-        skip_bad_rows=arguments.skip_bad_rows,
-        drop_duplicates=arguments.drop_duplicates,
-        window=arguments.window,
-        by=tuple(arguments.by),
-        costs=arguments.cost,
-        threshold=arguments.threshold,
-        reference=arguments.reference,
-        tolerance=arguments.tolerance,
-    )
+def _check_flags(arguments: argparse.Namespace) -> None:
+    if arguments.costs and arguments.costs.per_unit_amount and not arguments.amount:
+        raise CommandError("a --cost by amount needs --amount COLUMN.")
+    if arguments.feedback == "reported" and not arguments.label_time:
+        raise CommandError(
+            "--feedback reported learns how late labels come, so it needs --label-time COLUMN. "
+            "If every report is in by now, pass --default-label instead."
+        )
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:
-    if arguments.predictions == arguments.labels == "-":
-        raise CommandError("only one of the two files can come from standard input.")
+    paths = [*arguments.predictions, *(arguments.labels or ())]
+    if paths.count("-") > 1:
+        raise CommandError("only one of the files can come from standard input.")
     if (report := arguments.report) is None:
         return
     try:
         if report.is_dir() or not report.parent.is_dir():
             raise CommandError(f"--report {report} must name a file in a directory that exists.")
-        for path in map(Path, filter(None, [arguments.predictions, arguments.labels])):
+        for path in map(Path, paths):
             if report.exists() and path.exists() and report.samefile(path):
                 raise CommandError(f"--report {report} would overwrite the log.")
     except OSError as error:
@@ -183,6 +158,14 @@ def _window(text: str) -> int | str:
     )
 
 
+def _span(text: str) -> str:
+    try:
+        parse_duration(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a span such as 60d, not {text!r}") from None
+    return text
+
+
 def _number(text: str) -> float:
     try:
         if math.isfinite(value := float(text)):
@@ -214,25 +197,17 @@ def _pairs(text: str, names: tuple[str, ...]) -> dict[str, str]:
     return pairs
 
 
-def _costs(text: str) -> dict[str, float]:
-    return {name: _number(value) for name, value in _pairs(text, OUTCOMES).items()}
+def _costs(text: str) -> Costs:
+    """Each cost is a sum of numbers and multiples of `amount`, such as `15+0.5*amount`."""
+    fixed: dict[str, Any] = {}
+    per_unit: dict[str, float] = {}
+    for name, formula in _pairs(text, OUTCOMES).items():
+        for term in re.split(r"(?<=[^e*])(?=[+-])", re.sub(r"\s*([-+*])\s*", r"\1", formula)):
+            multiple, amounts = re.subn(r"\bamount\b", "1", term, count=1)
+            costs = per_unit if amounts else fixed
+            costs[name] = costs.get(name, 0) + math.prod(map(_number, multiple.split("*")))
+    return Costs(**fixed, per_unit_amount=per_unit)
 
 
 def _floors(text: str) -> list[tuple[str, float]]:
     return [(name, _share(value)) for name, value in _pairs(text, _FLOORS).items()]
-
-
-def _time_format(text: str) -> str:
-    if text not in _TIME_FORMATS and "%" not in text:
-        raise argparse.ArgumentTypeError(
-            f"expected {', '.join(_TIME_FORMATS)} or a pattern such as %Y%m%d, not {text!r}"
-        )
-    return text
-
-
-def _encoding(text: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), text)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a text encoding") from None
-    return text

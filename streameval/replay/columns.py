@@ -20,6 +20,13 @@ USUAL_NAMES = {
     Role.TIME: "time timestamp datetime ts event_time event_timestamp prediction_time predicted_at "
     "created_at logged_at date",
 }
+# These count only where a role has no column with a usual name.
+RARER_NAMES = {
+    Role.TRUTH: "obs label_value truth_value actual_value true_value",
+    Role.PREDICTION: "prediction_value predicted_value prediction_class",
+    Role.SCORE: "prediction_proba predict_proba predicted_proba prediction_probability "
+    "probabilities",
+}
 
 
 def normalised(name: str) -> str:
@@ -27,7 +34,11 @@ def normalised(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-_ROLES = {normalised(name): role for role, names in USUAL_NAMES.items() for name in names.split()}
+_ROLES = {
+    normalised(name): role
+    for role, names in (*USUAL_NAMES.items(), *RARER_NAMES.items())
+    for name in names.split()
+}
 
 
 def rate_header(names: Sequence[str], expected: Iterable[str]) -> int:
@@ -54,14 +65,22 @@ class Header:
         found = {role: given.get(role) or self._usual(role, given.values()) for role in roles}
         return {role: name for role, name in found.items() if name}
 
-    def named(self, name: str, flag: str) -> str:
+    def named(self, name: str, flag: str | None) -> str:
+        """Without a flag, `name` is a column of the log's first file."""
         matches = [column for column in self._names if column == name] or self.like(name)
         if not matches:
-            raise self.lacks(f"column {quoted(name)}", f"Give {flag} one of these")
-        return self._only(matches, flag)
+            remedy = f"Give {flag} one of these" if flag else "Each file needs the first's columns"
+            raise self.lacks(f"column {quoted(name)}", remedy)
+        return self._only(matches, flag or "the same name in each file")
 
     def like(self, name: str) -> list[str]:
         return self._by_normalised.get(normalised(name), [])
+
+    def unused(self, taken: Iterable[str], *roles: Role) -> list[str]:
+        """The columns that are not taken or ignored, though their names suggest one of `roles`."""
+        passed = self._ignored.union(map(normalised, taken))
+        free = (name for name in self._names if normalised(name) not in passed)
+        return [name for name in free if _ROLES.get(normalised(name)) in roles]
 
     def lacks(self, what: str, remedy: str) -> ReplayError:
         shown = ", ".join(quoted(name, 30) for name in self._names[:30])
@@ -70,9 +89,11 @@ class Header:
 
     def _usual(self, role: Role, taken: Iterable[str]) -> str | None:
         unavailable = self._ignored.union(map(normalised, taken))
-        spellings = [name for name in USUAL_NAMES[role].split() if self.like(name)]
-        spellings = [name for name in spellings if normalised(name) not in unavailable]
-        if not spellings:
+        for names in (USUAL_NAMES, RARER_NAMES):
+            present = filter(self.like, names.get(role, "").split())
+            if spellings := [name for name in present if normalised(name) not in unavailable]:
+                break
+        else:
             return None
         # Logs often have several ids and times, but a wrong guess at the rest changes the figures.
         if spellings[0] == role or role in (Role.ID, Role.TIME):

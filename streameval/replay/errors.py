@@ -1,13 +1,20 @@
 """What stops a replay, and what becomes of a row that cannot be read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+# A row's number is its line in its own file, plus this for each file of the log before that one.
+ROWS_PER_FILE = 10**12
+
 
 class ReplayError(Exception):
     """A problem with the files or the settings. The message says how to put it right."""
+
+
+class EmptyFile(ReplayError):
+    """Among several files, such as the parts that Spark writes, this is no problem."""
 
 
 def quoted(value: object, limit: int = 60) -> str:
@@ -16,17 +23,27 @@ def quoted(value: object, limit: int = 60) -> str:
     return repr(text if len(text) <= limit else text[:limit] + "...")
 
 
-class BadRows:
-    """The unreadable rows of one file. The first stops the replay, unless they are skipped."""
+def not_single(column: str, content: object) -> str:
+    return (
+        f"column {quoted(column)} holds {quoted(content)}, and not single values (--score takes "
+        "a probability for each class, and --ignore leaves a column out)"
+    )
 
-    def __init__(self, file: str, *, skip: bool) -> None:
-        self.file = file
+
+class BadRows:
+    """The unreadable rows of some files. The first stops the replay, unless they are skipped."""
+
+    def __init__(self, files: Sequence[str], *, skip: bool) -> None:
+        self.files = files
         self.count = 0
         self.example = ""
         self._skip = skip
 
+    def place(self, row: int) -> str:
+        return f"{self.files[row // ROWS_PER_FILE]}, row {row % ROWS_PER_FILE}"
+
     def add(self, row: int, problem: str, count: int = 1) -> None:
-        message = f"{self.file}, row {row}: {problem}"
+        message = f"{self.place(row)}: {problem}"
         if not self._skip:
             raise ReplayError(f"{message}. Pass --skip-bad-rows to count such rows and go on.")
         self.count += count

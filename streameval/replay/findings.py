@@ -10,8 +10,9 @@ from streameval.event import OTHER_VALUE
 from streameval.inputs.scalars import MISSING_VALUE
 from streameval.replay.columns import normalised
 from streameval.replay.errors import quoted
-from streameval.replay.log import Log
+from streameval.replay.log import LabelCounts, Log
 from streameval.replay.playback import Episode, Playback, Reading
+from streameval.replay.ranking import Ranking
 from streameval.replay.reading import MAX_SLICE_VALUES
 from streameval.replay.settings import ReplaySettings
 
@@ -29,17 +30,6 @@ class RowCounts(NamedTuple):
     unlabelled: int
     abstained: int
     duplicated: int
-    bad: int
-
-
-class LabelCounts(NamedTuple):
-    """What became of every row of a label file."""
-
-    read: int
-    matched: int
-    unmatched: int
-    duplicated: int
-    empty: int
     bad: int
 
 
@@ -81,8 +71,15 @@ class Findings:
         return next((figure.value for figure in self.figures if figure.name == name), math.nan)
 
 
-def gather(log: Log, playback: Playback, settings: ReplaySettings) -> Findings:
+def gather(
+    log: Log, playback: Playback, settings: ReplaySettings, duplicates: int, ranking: Ranking
+) -> Findings:
     overall = playback.monitor.snapshot()
+    # Projected counts, late labels and timeouts leave the monitor with other outcomes than the log.
+    scored = overall.at_threshold(0) if log.scored else None
+    is_exact = (
+        scored is not None and not settings.feedback and (scored.tp, scored.fp) == ranking[:2]
+    )
     has_positive = log.classes.positive is not None
     ranked_by = "recall" if has_positive else "accuracy"
     slices = _rank_slices(log, playback.monitor, ranked_by)
@@ -97,16 +94,16 @@ def gather(log: Log, playback: Playback, settings: ReplaySettings) -> Findings:
         positive=log.classes.positive,
         rows=RowCounts(
             read=log.predictions.rows,
-            outcomes=overall.n,
-            unlabelled=playback.unlabelled,
-            abstained=overall.abstentions,
-            duplicated=log.duplicates,
+            outcomes=overall.observed.n,
+            unlabelled=playback.answered - overall.observed.n,
+            abstained=log.size - playback.answered,
+            duplicated=duplicates,
             bad=log.predictions.bad_rows.count,
         ),
-        labels=_count_labels(log),
+        labels=log.label_counts,
         duplicates_dropped=log.drops_duplicates,
         overall=overall,
-        figures=list(_figures(overall, log, has_costs=settings.costs is not None)),
+        figures=list(_figures(overall, ranking if is_exact else overall, log, settings)),
         window=playback.window,
         last_window=playback.monitor.snapshot(playback.window),
         readings=playback.readings,
@@ -114,11 +111,19 @@ def gather(log: Log, playback: Playback, settings: ReplaySettings) -> Findings:
         slices_ranked_by=ranked_by,
         slices=slices,
         best_threshold=None if math.isnan(best_threshold) else best_threshold,
-        notes=[*log.notes, *_caveats(log, overall, slices)],
+        notes=[
+            *log.notes,
+            *(note for note in overall.notes if not (is_exact and "bins" in note)),
+            *_caveats(log, overall, slices, is_exact),
+        ],
     )
 
 
-def _caveats(log: Log, overall: se.Snapshot, slices: list[SliceResult]) -> Iterator[str]:
+def _caveats(
+    log: Log, overall: se.Snapshot, slices: list[SliceResult], is_exact: bool
+) -> Iterator[str]:
+    if log.scored and overall.n and not is_exact:
+        yield "ROC AUC and average precision are the monitor's, from its bins of scores."
     if log.scored and (scored := overall.at_threshold(0).n) < overall.n:
         yield f"Curves and thresholds are from the {scored:,} outcomes that have a score."
     if any(OTHER_VALUE in each.values.values() for each in slices):
@@ -135,15 +140,9 @@ def _caveats(log: Log, overall: se.Snapshot, slices: list[SliceResult]) -> Itera
                 break
 
 
-def _count_labels(log: Log) -> LabelCounts | None:
-    if log.labels is None or log.join is None:
-        return None
-    read, bad, join = log.labels.rows, log.labels.bad_rows.count, log.join
-    set_aside = (join.unmatched_labels, join.duplicate_labels, join.empty_labels, bad)
-    return LabelCounts(read, read - sum(set_aside), *set_aside)
-
-
-def _figures(snapshot: se.Snapshot, log: Log, *, has_costs: bool) -> Iterator[Figure]:
+def _figures(
+    snapshot: se.Snapshot, ranking: Ranking | se.Snapshot, log: Log, settings: ReplaySettings
+) -> Iterator[Figure]:
     trivial, has_positive = snapshot.baselines, log.classes.positive is not None
 
     def figure(name: str, *, bounded: bool = False, **baselines: float) -> Figure:
@@ -162,8 +161,10 @@ def _figures(snapshot: se.Snapshot, log: Log, *, has_costs: bool) -> Iterator[Fi
     yield figure("balanced_accuracy", random=trivial.random_accuracy)
     yield figure("mcc", random=0.0)
     if log.scored:
-        yield figure("roc_auc", random=0.5)
-    if has_costs:
+        yield Figure("roc_auc", ranking.roc_auc, None, {"random": 0.5})
+        chance = {"random": snapshot.at_threshold(0).precision}
+        yield Figure("average_precision", ranking.average_precision, None, chance)
+    if settings.costs is not None:
         yield figure(
             "cost",
             always_positive=trivial.always_positive_cost,

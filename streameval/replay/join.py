@@ -1,7 +1,7 @@
-"""Labels from a file of their own, matched to the predictions by id."""
+"""Ids that repeat, and labels matched to their predictions by id."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,83 +9,98 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval.replay.cells.classes import NO_CLASS
-from streameval.replay.cells.ids import parse_ids, without_leading_zeros
-from streameval.replay.cells.text import as_mask, try_cast
-from streameval.replay.errors import quoted
+from streameval.replay.cells.ids import without_leading_zeros
+from streameval.replay.cells.text import try_cast
 from streameval.replay.settings import Role
+from streameval.replay.spool import query, sorted_numbers
+
+Batches = Iterable[pa.RecordBatch]
 
 
-@dataclass(frozen=True)
-class JoinedLabels:
-    """The first prediction and the first label for an id count, as they do in a monitor."""
-
+class JoinedLabels(NamedTuple):
     truth: NDArray[np.int16]  # for each prediction
-    repeated: NDArray[np.bool_]  # likewise
-    empty_labels: int
-    duplicate_labels: int
-    unmatched_labels: int
+    labels: int
+    matched: int
+    unmatched: int
+
+
+def ids_rise(batches: Batches) -> bool:
+    """Most ids are counters, which rise and so cannot repeat."""
+    last = np.int64(-1)
+    for batch in filter(len, batches):
+        numbers = try_cast(batch[Role.ID], pa.int64())
+        if numbers is None or numbers.null_count:
+            return False
+        values = numbers.to_numpy()
+        if values[0] <= last or (values[1:] <= values[:-1]).any():
+            return False
+        last = values[-1]
+    return True
+
+
+def find_repeats(batches: Callable[[], Batches]) -> Iterator[NDArray[np.int64]]:
+    """The positions of the rows that repeat an earlier row's id."""
+    # Hashes are cheap to sort. Only the rows that share one have their ids compared.
+    hashed = query("SELECT hash(id) FROM ids", ids=_numbered(batches()))
+    hashes = sorted_numbers(batch[0].to_numpy() for batch in hashed)
+    shared = pa.record_batch({"hash": hashes[1:][hashes[1:] == hashes[:-1]]})
+    sql = """
+        SELECT position FROM ids WHERE hash(id) IN (FROM shared)
+        QUALIFY row_number() OVER (PARTITION BY id ORDER BY position) > 1
+    """
+    return (batch[0].to_numpy() for batch in query(sql, shared=[shared], ids=_numbered(batches())))
 
 
 def join(
-    predictions: Iterable[pa.RecordBatch], labels: Iterable[pa.RecordBatch], notes: list[str]
+    predictions: Batches,
+    repeats: NDArray[np.bool_],
+    labels: Callable[[], Batches],
+    *,
+    last_counts: bool,
 ) -> JoinedLabels:
-    label_batches = list(labels)
-    truths = np.concatenate([np.zeros(0, np.int16), *(b[Role.TRUTH] for b in label_batches)])
-    filled = truths != NO_CLASS
-    truths, label_ids, ids = truths[filled], _ids(label_batches).filter(filled), _ids(predictions)
-    if _zeros_were_lost(ids, label_ids) or _zeros_were_lost(label_ids, ids):
-        ids, label_ids = without_leading_zeros(ids), without_leading_zeros(label_ids)
-        notes.append("Only one file's ids have leading zeros, so they were matched without them.")
-
-    all_codes, code_count = _encode(pa.concat_arrays([ids, label_ids]))
-    codes, label_codes = np.split(all_codes, [len(ids)])
-    positions = np.arange(len(ids))
-    first_prediction = np.full(code_count, -1)
-    truth_by_code = np.full(code_count, NO_CLASS, np.int16)
-    # Written backwards, so that the first for each id is what stays.
-    first_prediction[codes[::-1]] = positions[::-1]
-    truth_by_code[label_codes[::-1]] = truths[::-1]
-    labelled = truth_by_code != NO_CLASS
-    distinct, unmatched = int(labelled.sum()), int((labelled & (first_prediction < 0)).sum())
-    if len(ids) and 0 < unmatched == distinct:
-        notes.append(
-            f"No label matched: a prediction's id is {quoted(ids[0])}, and a label's is "
-            f"{quoted(label_ids[0])}. --id and --label-id name the columns to join."
-        )
+    """An id's first prediction gets its first label, as in a monitor, or else its last."""
+    truths = np.concatenate([np.zeros(0, np.int16), *(each[Role.TRUTH] for each in labels())])
+    none, choose = (-1, np.maximum) if last_counts else (len(truths), np.minimum)
+    chosen = np.full(len(repeats), none, np.min_scalar_type(-len(truths) - 1))
+    unmatched = np.ones(len(truths), np.bool_)
+    for pairs in query(
+        "SELECT p.position AS prediction, l.position AS label FROM l JOIN p USING (id)",
+        p=_numbered(predictions, ~repeats),
+        l=_numbered(labels()),
+    ):
+        label = pairs["label"].to_numpy()
+        choose.at(chosen, pairs["prediction"].to_numpy(), label.astype(chosen.dtype))
+        unmatched[label] = False
+    strays = _numbered(labels(), unmatched) if unmatched.any() else ()
     return JoinedLabels(
-        truth=truth_by_code[codes],
-        repeated=(first_prediction[codes] != positions) & as_mask(pc.not_equal(ids, "")),
-        empty_labels=int((~filled).sum()),
-        duplicate_labels=len(label_codes) - distinct,
-        unmatched_labels=unmatched,
+        truth=np.append(truths, np.int16(NO_CLASS))[chosen],
+        labels=len(truths),
+        matched=int(np.count_nonzero(chosen != none)),
+        unmatched=sum(map(len, query("SELECT DISTINCT id FROM strays", strays=strays))),
     )
 
 
-def _ids(batches: Iterable[pa.RecordBatch]) -> pa.Array:
-    parts = [parse_ids(batch[Role.ID]).cast(pa.large_string()) for batch in batches]
-    return pa.chunked_array(parts, pa.large_string()).combine_chunks()
-
-
-def _encode(ids: pa.Array) -> tuple[NDArray[np.int64], int]:
-    """A small integer for each id, the same for equal ids, and a bound on those integers."""
-    numbers = try_cast(ids, pa.int64())
-    if len(ids) and numbers is not None and numbers.cast(ids.type).equals(ids):
-        values = numbers.to_numpy()
-        lowest, highest = int(values.min()), int(values.max())
-        if highest - lowest < len(ids):  # counters are their own codes
-            return values - lowest, highest - lowest + 1
-        ids = numbers  # much quicker to look up than their text
-    encoded = pc.dictionary_encode(ids)
-    return np.asarray(encoded.indices, np.int64), len(encoded.dictionary)
-
-
-def _zeros_were_lost(padded: pa.Array, other: pa.Array) -> bool:
-    """Whether `other` looks like `padded` after a spreadsheet, and no two ids would become one."""
-    if not _has_leading_zeros(padded) or _has_leading_zeros(other):
+def zeros_were_lost(*files: Callable[[], Batches]) -> bool:
+    """Whether just one file's ids have leading zeros, and no two would be one without them."""
+    padded = [file for file in files if any(_has_leading_zeros(b[Role.ID]) for b in file())]
+    if len(padded) != 1:
         return False
-    return bool(pc.count_distinct(without_leading_zeros(padded)) == pc.count_distinct(padded))
+    ids = (
+        pa.record_batch({"id": batch[Role.ID], "bare": without_leading_zeros(batch[Role.ID])})
+        for batch in padded[0]()
+    )
+    merged = query("SELECT bare FROM ids GROUP BY bare HAVING min(id) != max(id) LIMIT 1", ids=ids)
+    return not sum(map(len, merged))
 
 
 def _has_leading_zeros(ids: pa.Array) -> bool:
     candidates = ids.filter(pc.starts_with(ids, "0"))
-    return bool(as_mask(pc.match_substring_regex(candidates, r"^0\d+$")).any())
+    return bool(pc.any(pc.match_substring_regex(candidates, r"^0\d+$")).as_py())
+
+
+def _numbered(batches: Batches, only: NDArray[np.bool_] | None = None) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in batches:
+        span = slice(start, start := start + len(batch))
+        ids = pa.record_batch({"id": batch[Role.ID], "position": np.arange(span.start, span.stop)})
+        yield ids if only is None or only[span].all() else ids.filter(only[span])

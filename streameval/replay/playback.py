@@ -1,8 +1,10 @@
 """A log played through a monitor, noting what the monitor says on the way."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +12,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 import streameval as se
+from streameval.durations import parse_duration
 from streameval.replay.cells.classes import NO_CLASS
-from streameval.replay.errors import ReplayError
+from streameval.replay.errors import ROWS_PER_FILE, ReplayError
 from streameval.replay.log import Log
 from streameval.replay.progress import progress_bar
 from streameval.replay.reading import MAX_SLICE_VALUES, ROW, slice_key
 from streameval.replay.settings import ReplaySettings, Role
+from streameval.settings import MAX_PENDING
 
 DEFAULT_WINDOW = 5_000
 _READINGS = 400
 _CELLS_READ = 10_000_000  # a reading copies the whole matrix, so many classes get fewer readings
+_CLOCK_STEPS = (15, 60, 300, 900, 3_600, 21_600, 86_400)  # seconds
+_STEPS_PER_READING = 15
+_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
 class Moment(NamedTuple):
@@ -28,6 +35,7 @@ class Moment(NamedTuple):
     position: int  # how many rows have been played
     row: int
     time: float | None
+    file: str | None = None  # where the log has several
 
 
 class Reading(NamedTuple):
@@ -50,106 +58,194 @@ class Episode:
 
 
 class Playback:
-    """Plays the whole log on construction. The monitor's classes are positions in the log's."""
+    """Plays a log. The monitor's classes are positions in the log's, and its slices are codes."""
 
     def __init__(self, log: Log, settings: ReplaySettings) -> None:
+        if settings.costs is not None and log.classes.positive is None:
+            raise ReplayError("--cost needs a positive class. Name one with --positive.")
         self.window = _choose_window(log, settings)
         self.readings: list[Reading] = []
         self.alarms: list[Episode] = []
-        self.unlabelled = 0
+        self.answered = 0
         self._log = log
-        self._position = self._outcomes = 0
-        self._now = 0.0
+        self._projects = settings.feedback is not None
+        self._position = self._outcomes = self._row = 0
+        self._now = float(log.start) if log.timed else 0.0
         self._changes: list[se.AlarmChange] = []
         self._open: dict[Hashable, int] = {}  # by class, the open alarm's position in `alarms`
         self._slice_keys = [slice_key(i) for i in range(len(log.predictions.slicings))]
-        self.monitor = self._make_monitor(settings)
-        self._play()
-
-    def _make_monitor(self, settings: ReplaySettings) -> se.Monitor:
-        classes = self._log.classes
-        if settings.costs is not None and classes.positive is None:
-            raise ReplayError("--cost needs a positive class. Name one with --positive.")
-        positive: dict[str, Any] = (
-            {} if classes.positive is None else {"positive": classes.positive}
-        )
         try:
-            return se.Monitor(
+            self.monitor = se.Monitor(
                 "replay",
-                classes=tuple(range(len(classes.names))),
-                **positive,
-                windows=[self.window],
-                costs=None if settings.costs is None else se.Costs(**settings.costs),
-                threshold=settings.threshold,
+                **monitor_settings(log, settings, range(len(log.classes.names)), self.window),
                 by=self._slice_keys,
-                max_slices=_count_slices(self._log),
-                alarm=se.RecallDrop(settings.reference, tolerance=settings.tolerance),
+                max_slices=_count_slices(log),
+                max_pending=min(MAX_PENDING, log.size + (log.labels.rows if log.labels else 0)),
                 on_alarm=self._changes.append,
                 clock=lambda: self._now,
-                registry=None,
             )
         except ValueError as error:
             raise ReplayError(str(error)) from None
 
-    def _play(self) -> None:
-        size = self._log.size
-        readings = min(_READINGS, max(20, _CELLS_READ // len(self._log.classes.names) ** 2))
-        step = math.ceil(size / readings)
+    def play(self) -> None:
+        log = self._log
+        readings = min(_READINGS, max(20, _CELLS_READ // len(log.classes.names) ** 2))
+        batches = log.events() if log.has_label_times else log.rows_by_time()
+        record = self._record_events if log.has_label_times else self._record_rows
+        # Labels and timeouts fall between predictions, and under `feedback` the alarm moves only
+        # when the monitor is read. So it is then read by the clock, as Prometheus would.
+        cut = self._by_clock if log.has_label_times or self._projects else self._by_rows
         with progress_bar("Replaying") as show:
-            for batch in self._log:
-                while len(batch):
-                    length = step - self._position % step
-                    piece, batch = batch[:length], batch[length:]
-                    self._record(piece)
-                    if self._position % step == 0 or self._position == size:
-                        self._take_reading(_moment(piece, len(piece) - 1, self._position))
-                show(self._position / size)
+            for piece in cut(batches, readings):
+                record(piece)
+                show(self._position / log.size)
+        if not self.readings or self.readings[-1].moment != self._here():
+            self._take_reading()
+        self.readings = self.readings[:: -math.ceil(len(self.readings) / (readings + 1))][::-1]
 
-    def _record(self, batch: pa.RecordBatch) -> None:
+    def _by_rows(
+        self, batches: Iterator[pa.RecordBatch], readings: int
+    ) -> Iterator[pa.RecordBatch]:
+        """The pieces to record, with a reading after every so many rows."""
+        step = math.ceil(self._log.size / readings)
+        for batch in batches:
+            while len(batch):
+                length = step - self._position % step
+                yield batch[:length]
+                batch = batch[length:]
+                if self._position % step == 0:
+                    self._take_reading()
+
+    def _by_clock(
+        self, batches: Iterator[pa.RecordBatch], readings: int
+    ) -> Iterator[pa.RecordBatch]:
+        """The pieces to record, with a reading at each round time."""
+        least = (self._log.end - self._log.start) / (readings * _STEPS_PER_READING)
+        step = next((each for each in _CLOCK_STEPS if each >= least), math.ceil(least))
+        due = float(self._now // step + 1) * step
+        for batch in batches:
+            while len(batch):
+                if length := int(np.searchsorted(batch[Role.TIME].to_numpy(), due)):
+                    yield batch[:length]
+                    batch = batch[length:]
+                else:
+                    self._now, due = due, due + step
+                    self._take_reading()
+
+    def _record_rows(self, batch: pa.RecordBatch) -> None:
         columns = {name: batch[name].to_numpy() for name in batch.schema.names}
-        truth, predicted = columns[Role.TRUTH], columns.get(Role.PREDICTION)
-        score = columns[Role.SCORE] if self._log.scored else None
-        if self._log.classes.default_label is not None:
-            truth = np.where(truth == NO_CLASS, self._log.classes.default_label, truth)
-        times = columns[Role.TIME] if isinstance(self.window, str) else None  # else nothing ages
+        truth = self._log.classes.with_default(columns[Role.TRUTH])
+        times = columns.get(Role.TIME)
         if times is not None:
             self._now = float(times[-1])
+        said = predictions_in(batch, self._log)
         self.monitor.update_many(
-            _with_nan(truth),
-            None if predicted is None else _with_nan(predicted),
-            score=score,
+            with_nan(truth),
+            **said,
             timestamp=times,
             by={key: columns[key] for key in self._slice_keys} or None,
         )
-        answered = np.zeros(len(batch), np.bool_) if predicted is None else predicted != NO_CLASS
-        if score is not None:
-            answered |= ~np.isnan(score)
+        answered = _answered(said)
         is_outcome = answered & (truth != NO_CLASS)
-        if self._changes:
-            self._note_alarms(batch, np.flatnonzero(is_outcome))
-        outcomes = int(np.count_nonzero(is_outcome))
-        self.unlabelled += int(np.count_nonzero(answered)) - outcomes
-        self._outcomes += outcomes
+        while self._changes and not self._projects:
+            change = self._changes.pop(0)
+            index = int(np.flatnonzero(is_outcome)[change.outcomes - self._outcomes - 1])
+            time = None if times is None else float(times[index])
+            self._note(change, self._moment(index + 1, int(columns[ROW][index]), time))
+        self.answered += int(np.count_nonzero(answered))
+        self._outcomes += int(np.count_nonzero(is_outcome))
         self._position += len(batch)
+        self._row = int(columns[ROW][-1])
+        self._note_changes()
 
-    def _note_alarms(self, batch: pa.RecordBatch, outcome_indices: NDArray[np.intp]) -> None:
-        for change in self._changes:
-            index = int(outcome_indices[change.outcomes - self._outcomes - 1])
-            moment = _moment(batch, index, self._position + index + 1)
-            if change.open:
-                self._open[change.class_] = len(self.alarms)
-                name = self._log.classes.names[int(str(change.class_))]
-                self.alarms.append(Episode(name, change.reference, moment))
-            else:
-                opening = self._open.pop(change.class_)
-                self.alarms[opening] = replace(self.alarms[opening], closed=moment)
-        self._changes.clear()
-
-    def _take_reading(self, moment: Moment) -> None:
-        now = self.monitor.snapshot(self.window)
-        self.readings.append(
-            Reading(moment, now.n, now.recall, now.precision, now.accuracy, now.cost)
+    def _record_events(self, batch: pa.RecordBatch) -> None:
+        """One call for each, as in a service, for the order decides when the alarm opens."""
+        said = predictions_in(batch, self._log)
+        self.answered += int(np.count_nonzero(_answered(said)[batch[Role.TRUTH].to_numpy() < 0]))
+        names = [Role.ID, Role.TIME, Role.TRUTH, ROW, *self._slice_keys]
+        columns = [repeat(None) if each is None else each.tolist() for each in said.values()]
+        columns += [batch[name].to_numpy(zero_copy_only=False).tolist() for name in names]
+        slice_of = cache(
+            lambda *by: self.monitor.slice(**dict(zip(self._slice_keys, by, strict=True)))
         )
+        for predicted, score, amount, key, time, truth, row, *by in zip(*columns, strict=False):
+            self._now = time
+            if truth != NO_CLASS:
+                self.monitor.record_label(key, truth, timestamp=time)
+            else:
+                recorder = slice_of(*by) if by else self.monitor
+                recorder.record_prediction(
+                    key, predicted, score=score, amount=amount, timestamp=time
+                )
+                self._position += 1
+                self._row = row
+            if self._changes:
+                self._note_changes()
+
+    def _take_reading(self) -> None:
+        now = self.monitor.snapshot(self.window)
+        self._note_changes()
+        self.readings.append(
+            Reading(self._here(), now.n, now.recall, now.precision, now.accuracy, now.cost)
+        )
+
+    def _note_changes(self) -> None:
+        while self._changes:
+            self._note(self._changes.pop(0), self._here())
+
+    def _note(self, change: se.AlarmChange, moment: Moment) -> None:
+        if change.open:
+            self._open[change.class_] = len(self.alarms)
+            name = self._log.classes.names[int(str(change.class_))]
+            self.alarms.append(Episode(name, change.reference, moment))
+        elif (opening := self._open.pop(change.class_, None)) is not None:
+            self.alarms[opening] = replace(self.alarms[opening], closed=moment)
+
+    def _here(self) -> Moment:
+        return self._moment(0, self._row, self._now if self._log.timed else None)
+
+    def _moment(self, ahead: int, row: int, time: float | None) -> Moment:
+        files = self._log.predictions.bad_rows.files
+        file = files[row // ROWS_PER_FILE] if len(files) > 1 else None
+        return Moment(self._position + ahead, row % ROWS_PER_FILE, time, file)
+
+
+def monitor_settings(
+    log: Log, settings: ReplaySettings, classes: Sequence[Hashable], window: int | str
+) -> dict[str, Any]:
+    """The arguments of a `Monitor` that the flags give. `classes` stand for the log's, in order."""
+    positive, default = log.classes.positive, log.classes.default_label
+    return {
+        "classes": classes,
+        "positive": None if positive is None else classes[positive],
+        "default_label": None if default is None else classes[default],
+        "windows": [window],
+        "costs": settings.costs,
+        "threshold": settings.threshold,
+        "alarm": se.RecallDrop(settings.reference, tolerance=settings.tolerance),
+        "feedback": settings.feedback,
+        "label_timeout": settings.label_timeout,
+        # Without label times the log has applied the corrections already.
+        "relabel": settings.relabel and log.has_label_times,
+        "registry": None,
+    }
+
+
+def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:
+    """What the model said, as arguments of a batch call."""
+    columns = log.predictions.columns
+    return {
+        "y_pred": with_nan(batch[Role.PREDICTION].to_numpy())
+        if Role.PREDICTION in columns
+        else None,
+        "score": batch[Role.SCORE].to_numpy() if log.scored else None,
+        "amount": batch[Role.AMOUNT].to_numpy() if Role.AMOUNT in columns else None,
+    }
+
+
+def _answered(said: dict[str, Any]) -> NDArray[np.bool_]:
+    known = [~np.isnan(said[name]) for name in ("y_pred", "score") if said[name] is not None]
+    return np.asarray(known[0] | known[-1])
 
 
 def _choose_window(log: Log, settings: ReplaySettings) -> int | str:
@@ -158,9 +254,19 @@ def _choose_window(log: Log, settings: ReplaySettings) -> int | str:
             f"{log.predictions.name} has no column of times for --window {settings.window}. "
             "Name one with --time, or give the window as a number of outcomes."
         )
+    if settings.feedback or (settings.relabel and log.has_label_times):  # these refuse counts
+        return settings.window or _default_span(log, settings)
     # A window as long as the log would show nothing changing.
     tenth = int(float(f"{log.size / 10:.1g}"))
     return settings.window or min(DEFAULT_WINDOW, max(50, tenth))
+
+
+def _default_span(log: Log, settings: ReplaySettings) -> str:
+    """A tenth of the log, or long enough for half of the time in which labels are reported."""
+    reported = settings.feedback == "reported"
+    seconds = parse_duration(settings.label_timeout) / 2 if reported else (log.end - log.start) / 10
+    unit, size = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
+    return f"{max(1, round(seconds / size))}{unit}"
 
 
 def _count_slices(log: Log) -> int:
@@ -172,11 +278,6 @@ def _count_slices(log: Log) -> int:
     return sizes[0] if len(sizes) == 1 else min(MAX_SLICE_VALUES, math.prod(sizes))
 
 
-def _moment(batch: pa.RecordBatch, index: int, position: int) -> Moment:
-    time = batch[Role.TIME][index].as_py() if Role.TIME in batch.schema.names else None
-    return Moment(position, batch[ROW][index].as_py(), time)
-
-
-def _with_nan(classes: NDArray[np.int16]) -> NDArray[Any]:
+def with_nan(classes: NDArray[np.int16]) -> NDArray[Any]:
     missing = classes == NO_CLASS
     return np.where(missing, np.nan, classes) if missing.any() else classes

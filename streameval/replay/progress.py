@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(task: str) -> Iterator[Callable[[float | None], None]]:
-    """Yields a function to call with the share that is done, or with None if that is unknown."""
+def progress_bar(task: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the share that is done."""
     if not sys.stderr.isatty():
         yield lambda share: None
         return
@@ -15,5 +15,5 @@ def progress_bar(task: str) -> Iterator[Callable[[float | None], None]]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task_id = bar.add_task(task, total=None)
-        yield lambda share: bar.update(task_id, total=None if share is None else 1, completed=share)
+        task_id = bar.add_task(task, total=1)
+        yield lambda share: bar.update(task_id, completed=share)

@@ -1,31 +1,43 @@
-"""One pass over one file: find its columns, check each row, and keep the values in a spool."""
+"""One pass over a log's files: find the columns, check each row, and keep the values in a spool."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from streameval.replay.cells.classes import ClassColumn
+from streameval.replay.cells.classes import BAD_CLASS, ClassColumn, Classes
 from streameval.replay.cells.ids import parse_ids
-from streameval.replay.cells.scores import parse_scores
-from streameval.replay.cells.text import as_mask, as_text
+from streameval.replay.cells.numbers import parse_amounts, parse_scores, split_lists
+from streameval.replay.cells.text import as_mask, as_text, is_missing
 from streameval.replay.cells.times import TimeColumn, with_dates
 from streameval.replay.cells.vocabulary import Vocabulary
-from streameval.replay.columns import Header, rate_header
-from streameval.replay.errors import BadRows, ReplayError, quoted
-from streameval.replay.files import Rows, Table, open_source, open_table
+from streameval.replay.columns import Header, normalised, rate_header
+from streameval.replay.errors import ROWS_PER_FILE, BadRows, EmptyFile, ReplayError, quoted
+from streameval.replay.files import open_table
+from streameval.replay.files.source import Source, find_sources
+from streameval.replay.files.table import Rows, Table
 from streameval.replay.progress import progress_bar
 from streameval.replay.settings import ReplaySettings, Role
 from streameval.replay.spool import Spool
 
 MAX_SLICE_VALUES = 1_000
+_MAX_NOTES = 10  # or each of a thousand files might say the same
 
-# A spooled batch has a column for each role that the file fills, one for each slicing, and these.
+# A spooled batch has a column for each role that the file fills, one for each slicing, and this.
 ROW = "row"
-TIME_IF_MONTH_FIRST = "time_if_month_first"
+_OTHER = "other_"  # before a role: its times with the month first, or the first score of a list
+_EXPECTED = {
+    Role.ID: "an id",
+    Role.SCORE: "a probability from 0 to 1 (see --score and --ignore)",
+    Role.AMOUNT: "an amount of 0 or more, such as 1234.50 (1,234 could be either of two)",
+    Role.TIME: "a date or time (see --time, --time-format and --ignore)",
+    Role.LABEL_TIME: "a date or time (see --label-time and --time-format)",
+}
 
 
 def slice_key(position: int) -> str:
@@ -34,7 +46,7 @@ def slice_key(position: int) -> str:
 
 
 class LogFile:
-    """A file of predictions, of labels or of both, once it has been read into `spool`.
+    """Predictions, labels or both, from one file or several, once they are read into `spool`.
 
     Classes are spooled as spellings, and dates in both orders: only the whole log can settle those.
     """
@@ -42,22 +54,98 @@ class LogFile:
     def __init__(
         self, spool: Spool, settings: ReplaySettings, *, labels_only: bool = False
     ) -> None:
-        self.spool = spool
+        self._spool = spool
         self._settings = settings
         self._labels_only = labels_only
-        path = settings.labels if settings.labels and labels_only else settings.predictions
-        expected = [*settings.columns.values(), *settings.by, settings.label_id or ""]
-        rate = partial(rate_header, expected=expected)
-        with open_source(path) as source, open_table(source, settings.encoding, rate) as table:
-            self.name = source.name
-            self.bad_rows = BadRows(self.name, skip=settings.skip_bad_rows)
-            self.notes = table.notes
-            self._prepare(Header(self.name, table.names, settings.ignore))
-            self._read(table)
+        paths = settings.labels if labels_only else settings.predictions
+        sources = find_sources(paths)
+        first = Source(paths[0], {}).name
+        self.name = first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"
+        self.bad_rows = BadRows([each.name for each in sources], skip=settings.skip_bad_rows)
+        self.columns: dict[Role, str] = {}
+        self.notes: list[str] = []
+        self.has_lists = self.has_long_lists = False
+        self._read(sources)
+        if not self.columns:
+            raise ReplayError(f"{self.name} is empty.")
         self.rows = spool.rows + self.bad_rows.count
         if not self.rows and not labels_only:
             raise ReplayError(f"{self.name} has a header and no rows.")
-        self.month_first = self._times.month_comes_first(self.notes)
+        self._month_first = [r for r, t in self._times.items() if t.month_comes_first(self.notes)]
+
+    def settled(self, classes: Classes) -> Iterator[pa.RecordBatch]:
+        """The good rows, now that the classes and the order of day and month are known."""
+        return (
+            batch.filter(~bad) if bad.any() else batch for batch, bad, _ in self._judge(classes)
+        )
+
+    def count_bad_rows(self, classes: Classes) -> None:
+        """Finish checking, for what depends on the classes."""
+        if Role.LABEL_TIME in self.columns:
+            problem = (
+                f"the label has no time in column {quoted(self.columns[Role.LABEL_TIME])} "
+                "(only the --default-label needs none)"
+            )
+            for batch, _, timeless in self._judge(classes):
+                self.bad_rows.add_where(timeless, batch[ROW].to_numpy(), lambda _: problem)
+        if self.bad_rows.example:
+            self.bad_rows.count = self.rows - sum(map(len, self.settled(classes)))
+            self.notes.append(f"One of the rows skipped: {self.bad_rows.example}.")
+
+    def _judge(self, classes: Classes) -> Iterator[tuple[pa.RecordBatch, Any, Any]]:
+        """Each batch, which of its rows are bad, and which of those have a label with no time."""
+        others = [*self._month_first, *[Role.SCORE] * (classes.positive == 0)]
+        for batch in self._spool:
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            for role in Role:
+                if (other := columns.pop(_OTHER + role, None)) is not None and role in others:
+                    columns[role] = other
+            bad = timeless = np.zeros(len(batch), np.bool_)
+            for column in self.class_columns:
+                spellings = columns[column.role].to_numpy()
+                columns[column.role] = classes.by_spelling[column.role].take(spellings)
+                bad = bad | (columns[column.role] == BAD_CLASS)
+            if Role.LABEL_TIME in columns:
+                said = (columns[Role.TRUTH] >= 0) & (columns[Role.TRUTH] != classes.default_label)
+                timeless = said & np.isnan(columns[Role.LABEL_TIME].to_numpy())
+            yield pa.record_batch(columns), bad | timeless, timeless
+
+    def _read(self, sources: list[Source]) -> None:
+        """A second thread checks each batch while this one reads the next. Arrow frees the GIL."""
+        settings = self._settings
+        expected = [*settings.columns.values(), *settings.by, settings.label_id or ""]
+        rate = partial(rate_header, expected=expected)
+        task = "Reading labels" if self._labels_only else "Reading"
+        with progress_bar(task) as show, ThreadPoolExecutor(1) as checker:
+            checking = checker.submit(lambda: None)
+            try:
+                for position, source in enumerate(sources):
+                    with source.open() as file, suppress(EmptyFile):
+                        table = open_table(source.name, file, settings.encoding, rate)
+                        for rows in self._rows_of(source, table):
+                            checking.result()
+                            checking = checker.submit(self._keep, rows, position * ROWS_PER_FILE)
+                            show((position + table.share_read()) / len(sources))
+                        self.notes += table.notes[: max(0, _MAX_NOTES - len(self.notes))]
+            finally:
+                checking.result()  # its fault is the earlier in the file
+
+    def _rows_of(self, source: Source, table: Table) -> Iterator[Rows]:
+        """A file's rows, under the first file's names for the columns."""
+        constants = {k: v for k, v in source.partition.items() if k not in table.names}
+        header = Header(source.name, [*table.names, *constants], self._settings.ignore)
+        if not self.columns:
+            self._prepare(header)
+        wanted = [*self.columns.values(), *self.slicings, *self._dates]
+        names = {name: header.named(name, None) for name in wanted}
+        score = self.columns.get(Role.SCORE, "")
+        # A list under the bare name "score" may be of anything, such as logits or the top three.
+        may_list = Role.SCORE in self._settings.columns or normalised(score) != Role.SCORE
+        stored = [name for name in dict.fromkeys(names.values()) if name not in constants]
+        for rows in table.read(stored, names.get(score) if may_list else None):
+            cells = {k: pa.repeat(v, len(rows.numbers)) for k, v in constants.items()}
+            cells.update(rows.cells)
+            yield rows._replace(cells={name: cells[here] for name, here in names.items()})
 
     def _prepare(self, header: Header) -> None:
         settings = self._settings
@@ -69,60 +157,46 @@ class LogFile:
         ]
         by = () if self._labels_only else settings.by
         self.slicings = {header.named(name, "--by"): Vocabulary(MAX_SLICE_VALUES) for name in by}
-        self._times = TimeColumn(self.name, settings.day_first, settings.time_format)
-        self._dates = header.like("date")[:1] if Role.TIME in self.columns else []
+        self._times: dict[Role, TimeColumn] = {
+            role: TimeColumn(self.bad_rows.place, settings.day_first, settings.time_format)
+            for role in (Role.TIME, Role.LABEL_TIME)
+            if role in self.columns
+        }
+        self._dates = header.like("date")[:1] if self._times else []
+        taken = [*self.columns.values(), *self.slicings]
+        if not self._labels_only:
+            self.notes += [
+                f"Column {quoted(name)} is not used. If it has predictions, name it with --y-pred "
+                "or --score."
+                for name in header.unused(taken, Role.TRUTH, Role.PREDICTION, Role.SCORE)
+            ]
+        elif not self._times:
+            self.notes += [
+                f"Column {quoted(name)} is not used. If it says when each label came, name it with "
+                "--label-time."
+                for name in header.unused(taken, Role.TIME)
+            ]
 
-    def _read(self, table: Table) -> None:
-        """A second thread checks each batch while this one reads the next. Arrow frees the GIL."""
-        columns = list(dict.fromkeys([*self.columns.values(), *self.slicings, *self._dates]))
-        task = "Reading labels" if self._labels_only else "Reading"
-        with progress_bar(task) as show, ThreadPoolExecutor(1) as checker:
-            checking = checker.submit(lambda: None)
-            try:
-                for rows in table.read(columns):
-                    checking.result()
-                    checking = checker.submit(self._keep, rows)
-                    show(table.share_read())
-            finally:
-                checking.result()  # its fault is the earlier in the file
-
-    def _keep(self, rows: Rows) -> None:
+    def _keep(self, rows: Rows, offset: int) -> None:
         for row, fault in rows.malformed:
-            self.bad_rows.add(row, fault)
+            self.bad_rows.add(offset + row, fault)
         if len(rows.numbers):
-            self.spool.append(self._parse(rows))
+            self._spool.append(self._parse(Rows(offset + rows.numbers, rows.cells)))
 
     def _parse(self, rows: Rows) -> pa.RecordBatch:
-        values: dict[str, pa.Array | NDArray[np.generic]] = {ROW: rows.numbers}
+        values: dict[str, Any] = {ROW: rows.numbers}
         good = np.ones(len(rows.numbers), np.bool_)
 
-        def refuse(bad: NDArray[np.bool_], role: Role, expected: str) -> None:
-            name = self.columns[role]
+        def problem(role: Role, position: int) -> str:
+            cell = quoted(as_text(rows.cells[self.columns[role]])[position].as_py())
+            return f"{cell} in column {quoted(self.columns[role])} is not {_EXPECTED[role]}"
 
-            def problem_at(position: int) -> str:
-                cell = quoted(as_text(rows.cells[name])[position].as_py())
-                return f"{cell} in column {quoted(name)} is not {expected}"
-
-            self.bad_rows.add_where(bad & good, rows.numbers, problem_at)
-            good[bad] = False
-
-        if name := self.columns.get(Role.ID):
-            values[Role.ID] = rows.cells[name]  # as they came: integers may never need a text
-            if self._labels_only:
-                refuse(as_mask(pc.equal(parse_ids(rows.cells[name]), "")), Role.ID, "an id")
-        if name := self.columns.get(Role.SCORE):
-            values[Role.SCORE], bad = parse_scores(rows.cells[name])
-            refuse(bad, Role.SCORE, "a probability from 0 to 1 (see --score and --ignore)")
-        if name := self.columns.get(Role.TIME):
-            cells = rows.cells[name]
-            if self._dates:
-                cells = with_dates(cells, rows.cells[self._dates[0]])
-            times = self._times.parse(cells, rows.numbers)
-            values[Role.TIME] = times.seconds
-            if times.if_month_first is not None:
-                values[TIME_IF_MONTH_FIRST] = times.if_month_first
-            expected = "a date or time (see --time, --time-format and --ignore)"
-            refuse(np.isnan(times.seconds), Role.TIME, expected)
+        for role in filter(self.columns.__contains__, _EXPECTED):
+            values[role], other, bad = self._parse_column(role, rows)
+            if other is not None:
+                values[_OTHER + role] = other
+            self.bad_rows.add_where(bad & good, rows.numbers, partial(problem, role))
+            good &= ~bad
 
         batch = pa.record_batch(values)
         if not good.all():  # or a bad row could bring a class or a slice of its own
@@ -136,25 +210,52 @@ class LogFile:
             batch = batch.append_column(slice_key(position), pa.array(codes))
         return batch
 
+    def _parse_column(self, role: Role, rows: Rows) -> tuple[Any, Any, Any]:
+        """The values, their other reading if there is one, and which cells are bad."""
+        cells = rows.cells[self.columns[role]]
+        if role == Role.ID:  # kept as they came: integers may never need a text
+            lacking = self._labels_only and as_mask(pc.equal(parse_ids(cells), ""))
+            return cells, None, np.bool_(lacking)
+        if role == Role.AMOUNT:
+            amounts, bad = parse_amounts(cells)
+            return amounts, None, bad
+        if role == Role.SCORE:
+            first, second, is_long = split_lists(cells) or (None, cells, False)
+            scores, bad = parse_scores(second, self._settings.threshold)
+            if first is None:
+                return scores, None, bad
+            self.has_lists, self.has_long_lists = True, self.has_long_lists or is_long
+            first_scores, first_bad = parse_scores(first, self._settings.threshold)
+            return scores, first_scores, bad | first_bad
+        # A label that has not come has no time.
+        absent = is_missing(cells) if role == Role.LABEL_TIME else np.False_
+        if self._dates:
+            cells = with_dates(cells, rows.cells[self._dates[0]])
+        seconds, if_month_first = self._times[role].parse(cells, rows.numbers, absent)
+        return seconds, if_month_first, np.isnan(seconds) & ~absent
+
 
 def _choose_columns(
     header: Header, settings: ReplaySettings, *, labels_only: bool
 ) -> dict[Role, str]:
     named = dict(settings.columns)
+    of_labels = [Role.TRUTH, Role.LABEL_TIME]
     if labels_only:
-        roles = [Role.ID, Role.TRUTH]
+        roles = [Role.ID, *of_labels]
         if settings.label_id:
             named[Role.ID] = header.named(settings.label_id, "--label-id")
     else:
-        roles = [role for role in Role if role != Role.TRUTH or not settings.labels]
+        roles = [role for role in Role if role not in of_labels or not settings.labels]
     columns = header.assign(roles, named)
     if not labels_only and not columns.keys() & {Role.PREDICTION, Role.SCORE}:
         raise header.lacks("column of predictions", "Name one with --y-pred or --score")
     if Role.TRUTH in roles and Role.TRUTH not in columns:
         other_file = "" if labels_only else ", or give a file of labels with --labels"
         raise header.lacks("column of labels", f"Name one with --y-true{other_file}")
-    if Role.ID not in columns and (settings.labels or settings.drop_duplicates):
-        raise header.lacks(
-            "column of ids", "Name one with " + ("--label-id" if labels_only else "--id")
-        )
+    if Role.ID not in columns and (settings.labels or settings.drop_duplicates or settings.store):
+        flag = "--label-id" if labels_only and settings.predictions else "--id"
+        raise header.lacks("column of ids", f"Name one with {flag}")
+    needs_times = Role.LABEL_TIME in named or settings.feedback or settings.store
+    if Role.TIME in roles and Role.TIME not in columns and needs_times:
+        raise header.lacks("column of the predictions' times", "Name one with --time")
     return columns

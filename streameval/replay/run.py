@@ -1,22 +1,25 @@
 """A replay from start to end."""
 
-import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
-from streameval.replay.errors import ReplayError
 from streameval.replay.findings import Findings, gather
-from streameval.replay.log import open_log
+from streameval.replay.log import Log
 from streameval.replay.playback import Playback
+from streameval.replay.ranking import rank_scores
+from streameval.replay.reading import LogFile
 from streameval.replay.settings import ReplaySettings
+from streameval.replay.spool import Spool
 
 
 def replay(settings: ReplaySettings) -> Findings:
-    try:
-        with open_log(settings) as log:
-            playback = Playback(log, settings)
-            with playback.monitor:
-                return gather(log, playback, settings)
-    except OSError as error:  # the inputs' own faults are explained where they are read
-        raise ReplayError(
-            f"cannot keep the rows in {tempfile.gettempdir()}: {error.strerror}. "
-            "Set TMPDIR to a directory with room for them."
-        ) from None
+    with Spool() as spool, Spool() as label_spool, ThreadPoolExecutor(1) as aside:
+        predictions = LogFile(spool, settings)
+        labels = LogFile(label_spool, settings, labels_only=True) if settings.labels else None
+        log = Log(predictions, labels, settings)
+        playback = Playback(log, settings)
+        # Playback holds the GIL and one core. These two need neither.
+        duplicates = aside.submit(lambda: int(log.repeats.sum()))
+        ranking = aside.submit(rank_scores, log)
+        with playback.monitor:
+            playback.play()
+            return gather(log, playback, settings, duplicates.result(), ranking.result())

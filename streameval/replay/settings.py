@@ -1,8 +1,11 @@
 """Everything that the user can say about a replay."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
+
+from streameval.metrics.costs import Costs
 
 
 class Role(StrEnum):
@@ -13,6 +16,8 @@ class Role(StrEnum):
     PREDICTION = "y_pred"
     SCORE = "score"
     TIME = "time"
+    AMOUNT = "amount"
+    LABEL_TIME = "label_time"
 
     @property
     def flag(self) -> str:
@@ -23,14 +28,14 @@ class Role(StrEnum):
 class ReplaySettings:
     """The command's options. docs/replay.md describes each."""
 
-    predictions: str
-    labels: str | None = None
+    predictions: Sequence[str] = ()
+    labels: Sequence[str] = ()
 
     encoding: str | None = None
     columns: Mapping[Role, str] = field(default_factory=dict)
     label_id: str | None = None
-    ignore: tuple[str, ...] = ()
-    classes: tuple[str, ...] = ()
+    ignore: Sequence[str] = ()
+    classes: Sequence[str] = ()
     positive: str | None = None
     default_label: str | None = None
     day_first: bool | None = None
@@ -39,8 +44,14 @@ class ReplaySettings:
     drop_duplicates: bool = False
 
     window: int | str | None = None
-    by: tuple[str, ...] = ()
-    costs: Mapping[str, float] | None = None
+    by: Sequence[str] = ()
+    costs: Costs | None = None
     threshold: float = 0.5
     reference: float | None = None
     tolerance: float | None = None
+    feedback: Literal["sampled", "reported"] | None = None
+    label_timeout: str = "7d"
+    relabel: bool = False
+
+    store: str | None = None
+    model: str | None = None

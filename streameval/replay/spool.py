@@ -1,15 +1,28 @@
-"""Batches kept in a temporary file, so that a log of any size can be gone through again."""
+"""Rows kept on disk, and SQL over them, so that a log of any size fits in a little memory."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any, Self
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-_ROWS_PER_BUCKET = 250_000
-_MAX_BUCKETS = 256
+from streameval.replay.errors import ReplayError
+
+_ROWS_PER_BUCKET = 250_000  # how many rows of a query's result are in memory at once
+_DUCKDB: dict[str, Any] = {
+    "memory_limit": "450MB",  # the rest spills to disk
+    "threads": 2,  # each needs a share of that memory
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "preserve_insertion_order": False,
+}
 
 
 class Spool:
@@ -18,67 +31,55 @@ class Spool:
     def __init__(self) -> None:
         self.rows = 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by __exit__
-        self._end = 0
+        self._reading = threading.Lock()
         self._index: list[tuple[int, int, pa.Schema]] = []
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        with suppress(OSError):  # what could not be written is not needed now
+            self._file.close()
+        if isinstance(error, OSError | duckdb.OperationalError):  # the inputs explain their own
+            raise ReplayError(
+                f"cannot keep the rows in {tempfile.gettempdir()}: {error}. "
+                "Set TMPDIR to a directory with room for them."
+            ) from None
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        return map(self.get, range(len(self._index)))
+        for start, size, schema in self._index:
+            with self._reading:
+                self._file.seek(start)
+                data = self._file.read(size)
+            yield pa.ipc.read_record_batch(pa.py_buffer(data), schema)
 
-    def append(self, batch: pa.RecordBatch) -> int:
-        """Keep a batch, and return its position."""
-        data, schema = batch.serialize(), batch.schema
-        if self._index and schema == self._index[-1][2]:
-            schema = self._index[-1][2]  # one copy will do
-        self._file.seek(self._end)
+    def append(self, batch: pa.RecordBatch) -> None:
+        data = batch.serialize()
+        self._index.append((self._file.tell(), len(data), batch.schema))
         self._file.write(data)
-        self._index.append((self._end, len(data), schema))
-        self._end += len(data)
         self.rows += len(batch)
-        return len(self._index) - 1
-
-    def get(self, position: int) -> pa.RecordBatch:
-        start, size, schema = self._index[position]
-        self._file.seek(start)
-        return pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), schema)
 
 
-def bucket_count(rows: int) -> int:
-    """How many buckets it takes for each to fit in a little memory."""
-    return min(_MAX_BUCKETS, rows // _ROWS_PER_BUCKET + 1)
+def sorted_numbers(parts: Iterable[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    """The numbers in order, backed by a file. NumPy sorts bare numbers twice as fast as DuckDB."""
+    with tempfile.TemporaryFile() as file:
+        file.writelines(part.data for part in parts)
+        numbers = np.memmap(file, np.uint64) if file.tell() else np.zeros(0, np.uint64)
+    numbers.sort()
+    return np.asarray(numbers)
 
 
-def in_buckets(
-    batches: Iterable[pa.RecordBatch],
-    bucket_of: Callable[[pa.RecordBatch], NDArray[np.integer[Any]]],
-) -> Iterator[pa.RecordBatch]:
-    """The same rows, as one batch for each bucket. Within a bucket they keep their order."""
-    positions: list[list[int]] = [[] for _ in range(_MAX_BUCKETS)]
-    with Spool() as pieces:
-        for batch in _enlarged(batches):
-            buckets = bucket_of(batch).astype(np.uint8)
-            grouped = batch.take(np.argsort(buckets, kind="stable"))
-            start = 0
-            for bucket, size in enumerate(np.bincount(buckets).tolist()):
-                if size:
-                    positions[bucket].append(pieces.append(grouped.slice(start, size)))
-                start += size
-        for kept in filter(None, positions):
-            yield pa.concat_batches([pieces.get(position) for position in kept])
-
-
-def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small batches would be cut into too many tiny pieces."""
-    held: list[pa.RecordBatch] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(map(len, held)) >= _ROWS_PER_BUCKET:
-            yield pa.concat_batches(held)
-            held = []
-    if held:
-        yield pa.concat_batches(held)
+def query(sql: str, **tables: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Run SQL over streams of batches. The result is empty if any of them is."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        duckdb.connect(config={**_DUCKDB, "temp_directory": folder}) as database,
+    ):
+        database.execute("SET enable_progress_bar = false")
+        for name, table in tables.items():
+            batches = filter(len, table)
+            if (first := next(batches, None)) is None:
+                return
+            reader = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
+            database.register(name, reader.__arrow_c_stream__())
+        yield from database.sql(sql).arrow(_ROWS_PER_BUCKET)

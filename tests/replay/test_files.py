@@ -6,9 +6,9 @@ import lzma
 import re
 import subprocess
 import sys
-import uuid
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.replay.logs import CLEAN, CLEAN_COUNTS, counts, csv, pairs, with_outage
@@ -63,7 +63,9 @@ SAVED_AS = {
     "typed Parquet": FRAME.astype({"y_true": bool, "y_pred": "float16", "region": "category"})
     .assign(time=pd.to_datetime(FRAME.time, utc=True).dt.tz_convert("Asia/Tokyo"))
     .to_parquet(),
-    "Parquet with UUIDs": FRAME.assign(id=[uuid.UUID(int=i) for i in FRAME.id]).to_parquet(),
+    "Parquet with UUIDs": FRAME.assign(
+        id=pd.arrays.ArrowExtensionArray(pa.array([i.to_bytes(16) for i in FRAME.id], pa.uuid()))
+    ).to_parquet(),
 }
 
 

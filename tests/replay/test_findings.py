@@ -28,6 +28,48 @@ def test_the_figures_are_those_of_scikit_learn(replay):
     assert result["window"]["recall"] == pytest.approx(last)
 
 
+@pytest.mark.parametrize("decimals", [1, 4])
+def test_auc_and_average_precision_are_exact(replay, monkeypatch, decimals):
+    monkeypatch.setattr("streameval.replay.ranking._SCORES_AT_A_TIME", 100)
+    log = LOG.assign(score=LOG.score.round(decimals), y_true=LOG.y_true.mask(LOG.id % 7 == 0))
+    result = replay.json(csv(log))
+    truth, score = log.dropna().y_true, log.dropna().score
+    assert result["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, score), abs=1e-12)
+    expected = metrics.average_precision_score(truth, score)
+    assert result["average_precision"] == pytest.approx(expected, abs=1e-12)
+
+
+def test_scores_that_contradict_the_predictions_are_pointed_out(replay):
+    text = replay.text("y_true,y_pred,score\n1,1,.8\n1,1,.7\n0,0,.9\n0,0,.95\n")
+    assert "The scores contradict the predictions" in text
+
+
+def test_amounts_weigh_the_figures_and_the_costs(replay):
+    log = LOG.assign(sum=LOG.id % 97 * 1.25)
+    flags = ("--amount", "sum", "--cost", "fp=5, fn=15 + amount, tp=1e-1-0.5*amount")
+    result = replay.json(csv(log), *flags)
+    recall = metrics.recall_score(log.y_true, log.y_pred, sample_weight=log["sum"])
+    assert result["by_amount"]["recall"] == pytest.approx(recall)
+    if_positive = np.where(log.y_pred, 0.1 - log["sum"] / 2, 15 + log["sum"])
+    assert result["cost"] == pytest.approx(np.where(log.y_true, if_positive, 5 * log.y_pred).mean())
+    assert "By amount" in replay.text(csv(log), *flags)
+    assert "needs --amount" in replay.refusal(csv(log), *flags[2:])
+
+
+@pytest.mark.parametrize(
+    "cell", ["1234.5", "1234,5", "$1,234.50", "1.234,50 €", "1 234,50", "1'234.50", "1.2345e3"]
+)
+def test_the_usual_spellings_of_an_amount_are_read(replay, cell):
+    log = f'y_true,y_pred,sum\n1,1,"{cell}"\n1,1,n/a\n'
+    assert replay.json(log, "--amount", "sum")["by_amount"]["tp"] == 1234.5
+
+
+@pytest.mark.parametrize("cell", ["1,234", "-5", "(5.00)", "inf", "1e13", "a lot"])
+def test_what_is_no_certain_amount_is_a_bad_row(replay, cell):
+    message = replay.refusal(f'y_true,y_pred,sum\n1,1,"{cell}"\n', "--amount", "sum")
+    assert f"row 2: '{cell}' in column 'sum' is not an amount" in message
+
+
 def test_the_best_threshold_is_the_cheapest(replay):
     def cost(threshold):
         return np.where(LOG.y_true, 5 * (LOG.score < threshold), LOG.score >= threshold).mean()
@@ -165,6 +207,9 @@ def test_an_alarm_fails_the_run_only_when_asked_to(replay):
         ("--window", "9" * 30),
         ("--cost", "fp"),
         ("--cost", "fp=nan"),
+        ("--cost", "fn=2amount"),
+        ("--cost", "fn=amount*amount"),
+        ("--label-timeout", "soon"),
         ("--reference", "87"),
         ("--reference", "1"),
         ("--fail-under", "speed=1"),

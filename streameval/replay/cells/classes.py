@@ -45,7 +45,7 @@ class ClassColumn:
             values = [value for value in self.spellings if value.lower() not in MISSING]
             if len(values) > MAX_CLASSES:
                 raise ReplayError(
-                    f"{self.bad_rows.file}, row {self.first_row(values[MAX_CLASSES])}: column "
+                    f"{self.bad_rows.place(self.first_row(values[MAX_CLASSES]))}: column "
                     f"{quoted(self.name)} has more than {MAX_CLASSES:,} distinct values, the limit "
                     f"for classes. Name another column with {self.role.flag}, or pass this one "
                     "as --score if it holds probabilities."
@@ -71,6 +71,10 @@ class Classes:
     positive: int | None
     default_label: int | None
     by_spelling: dict[Role, NDArray[np.int16]]  # a class, NO_CLASS or BAD_CLASS for each spelling
+
+    def with_default(self, truth: NDArray[np.int16]) -> NDArray[np.int16]:
+        default = self.default_label
+        return truth if default is None else np.where(truth == NO_CLASS, default, truth)
 
 
 def find_classes(columns: list[ClassColumn], settings: ReplaySettings, *, scored: bool) -> Classes:
@@ -114,6 +118,8 @@ def find_classes(columns: list[ClassColumn], settings: ReplaySettings, *, scored
     if positive is None and len(keys) == 2:
         raise _ask_for_positive(columns[0], names)
     default_label = position_of(settings.default_label, "--default-label")
+    if default_label is None and settings.feedback == "reported" and len(keys) == 2:
+        default_label = int(positive == 0)
     return Classes(names, positive, default_label, by_spelling)
 
 
@@ -183,8 +189,8 @@ def _require_shared_classes(
             for column, counts in zip(columns, seen, strict=True)
         )
         raise ReplayError(
-            f"{columns[1].bad_rows.file}: {truth}, but {prediction}. Labels and predictions must "
-            "name the same classes. For probabilities, pass the column as --score."
+            f"{columns[1].bad_rows.files[0]}: {truth}, but {prediction}. Labels and predictions "
+            "must name the same classes. For probabilities, pass the column as --score."
         )
 
 
@@ -200,10 +206,9 @@ def _completed(keys: list[str], settings: ReplaySettings, spelling: _Spelling) -
 
 def _ask_for_positive(truth: ClassColumn, names: tuple[str, ...]) -> ReplayError:
     rows = [truth.first_row(name) for name in names if name in truth.spellings]
-    where = f", row {max(rows)}" if rows else ""
+    where = truth.bad_rows.place(max(rows)) if rows else truth.bad_rows.files[0]
     return ReplayError(
-        f"{truth.bad_rows.file}{where}: the classes are {_listed(names)}. "
-        "Say which is the positive one with --positive."
+        f"{where}: the classes are {_listed(names)}. Say which is the positive one with --positive."
     )
 
 

@@ -46,5 +46,5 @@ def try_cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
         cells[:1].cast(kind, safe=False)  # a cast that fails in every cell is very slow
         return cells.cast(kind, safe=False)
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None

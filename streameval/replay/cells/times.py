@@ -1,6 +1,7 @@
 """A time column as epoch seconds."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.replay.cells.dates import parse_iso, parse_with_pattern, parse_written
 from streameval.replay.cells.text import as_floats, as_mask, as_text
-from streameval.replay.errors import ReplayError, quoted
+from streameval.replay.errors import ROWS_PER_FILE, ReplayError, quoted
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _EXCEL_1970, _EXCEL_2100 = 25_569, 73_051  # days since the spreadsheets' epoch
@@ -32,8 +33,10 @@ class _Cell(NamedTuple):
 class TimeColumn:
     """Reads one file's times, and gathers the evidence on whether day or month comes first."""
 
-    def __init__(self, file: str, day_first: bool | None, time_format: str | None) -> None:
-        self._file = file
+    def __init__(
+        self, place: Callable[[int], str], day_first: bool | None, time_format: str | None
+    ) -> None:
+        self._place = place
         self._day_first = day_first
         self._format = time_format
         self._numeric: bool | None = None
@@ -41,7 +44,14 @@ class TimeColumn:
         self._only_day_first: _Cell | None = None
         self._only_month_first: _Cell | None = None
 
-    def parse(self, cells: pa.Array, rows: NDArray[np.int64]) -> Times:
+    def parse(self, cells: pa.Array, rows: NDArray[np.int64], absent: Any) -> Times:
+        """The cells that are `absent`, a mask or False, are no evidence of how times are spelt."""
+        if absent.any():
+            both = np.full((2, len(cells)), np.nan)
+            if not absent.all():
+                seconds, other = self.parse(cells.filter(~absent), rows[~absent], np.False_)
+                both[:, ~absent] = seconds, seconds if other is None else other
+            return Times(*both)
         seconds, if_month_first = self._parse(cells, rows)
         # Placeholders such as 0001-01-01 and 9999-12-31 are no times.
         plausible = (seconds >= 0) & (seconds < _YEAR_2200)
@@ -52,13 +62,14 @@ class TimeColumn:
         day, month, ambiguous = self._only_day_first, self._only_month_first, self._ambiguous
         if day and month:
             raise ReplayError(
-                f"{self._file}, row {day.row}: {quoted(day.text)} has the day first, but row "
-                f"{month.row} has {quoted(month.text)}. Pass --day-first or --month-first."
+                f"{self._place(day.row)}: {quoted(day.text)} has the day first, but row "
+                f"{month.row % ROWS_PER_FILE} has {quoted(month.text)}. Pass --day-first or "
+                "--month-first."
             )
         if ambiguous and not day and not month:
             if "." not in ambiguous.text[:3]:
                 raise ReplayError(
-                    f"{self._file}, row {ambiguous.row}: {quoted(ambiguous.text)} may have the day "
+                    f"{self._place(ambiguous.row)}: {quoted(ambiguous.text)} may have the day "
                     "or the month first, and no other row tells. Pass --day-first or --month-first."
                 )
             notes.append("Dates with dots were read day first; --month-first says otherwise.")
@@ -87,7 +98,7 @@ class TimeColumn:
         if np.nanmin(numbers) >= _EXCEL_1970 and np.nanmax(numbers) < _EXCEL_2100:
             first = int(is_number.argmax())
             raise ReplayError(
-                f"{self._file}, row {rows[first]}: the time {quoted(cells[first])} may be a "
+                f"{self._place(rows[first])}: the time {quoted(cells[first])} may be a "
                 "spreadsheet's date or seconds. Pass --time-format excel or --time-format s."
             )
         return True

@@ -1,29 +1,29 @@
 """Files of any supported kind, read as batches of numbered rows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import IO
 
+from streameval.replay.errors import ReplayError
 from streameval.replay.files.delimited import DelimitedTable
 from streameval.replay.files.json_lines import JsonLinesTable
 from streameval.replay.files.lines import Lines
 from streameval.replay.files.parquet import ParquetTable
-from streameval.replay.files.source import Source, open_source
-from streameval.replay.files.table import Rows, Table
-
-__all__ = ["Rows", "Source", "Table", "open_source", "open_table"]
+from streameval.replay.files.table import Table
 
 
-@contextmanager
 def open_table(
-    source: Source, encoding: str | None, rate_header: Callable[[Sequence[str]], int]
-) -> Iterator[Table]:
-    """The table in a source. Its content tells the format, since a pipe has no extension."""
-    if source.head.startswith(b"PAR1"):
-        with source.as_file() as file:
-            yield ParquetTable(source.name, file)
-        return
-    lines = Lines(source, encoding)
+    name: str, file: IO[bytes], encoding: str | None, rate_header: Callable[[Sequence[str]], int]
+) -> Table:
+    """The table in a file. Its content tells the format, since a pipe has no extension."""
+    start = file.read(4)
+    file.seek(0)
+    if start == b"PAR1":
+        return ParquetTable(name, file)
+    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise ReplayError(
+            f"{name} is a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV."
+        )
+    lines = Lines(name, file, encoding)
     if JsonLinesTable.recognises(lines):
-        yield JsonLinesTable(lines)
-    else:
-        yield DelimitedTable(lines, rate_header)
+        return JsonLinesTable(lines)
+    return DelimitedTable(lines, rate_header)

@@ -35,12 +35,12 @@ class DelimitedTable:
         self.names: Sequence[str] = _split(self._header_line, self._delimiter)
         self._named_width = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         self._repeated_headers = 0
-        self.notes: list[str] = []
+        self.notes = lines.notes
         if any(line.strip() for line in top[:position]):
             self.notes.append(f"{lines.name}: the header is row {position + 1}, under a title.")
         lines.skip(position + 1)
 
-    def read(self, columns: Sequence[str]) -> Iterator[Rows]:
+    def read(self, columns: Sequence[str], may_list: str | None) -> Iterator[Rows]:
         positions = {name: self.names.index(name) for name in columns}
         for block in self._lines:
             yield self._parse_regular(block, positions) or self._parse_any(block, positions)

@@ -7,6 +7,8 @@ goes through the `json` module, a line at a time.
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from streameval.replay.errors import ReplayError, quoted
+from streameval.replay.errors import ReplayError, not_single, quoted
 from streameval.replay.files.lines import Block, Lines
-from streameval.replay.files.table import Rows, trimmed
+from streameval.replay.files.table import Rows, field_at, trimmed
 
-_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+# A column gets the first of these that any of its values has.
+_ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_MAX_DEPTH = 10
+
+_Path = tuple[str, ...]
 
 
 class JsonLinesTable:
-    """The columns are the keys that occur in the file's first block."""
+    """The columns are the keys that occur in the file's first block. Nested keys are dotted."""
 
     @staticmethod
     def recognises(lines: Lines) -> bool:
@@ -38,18 +44,38 @@ class JsonLinesTable:
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
         self.share_read = lines.share_read
-        self.notes: list[str] = []
-        self._kinds: dict[str, set[type]] = {}
+        self.notes = lines.notes
+        self._kinds: dict[_Path, set[type]] = {}
         for record in _objects(lines.head.lines()):
-            for key, value in record.items():
-                self._kinds.setdefault(key, set()).add(type(value))
+            self._note_keys(record)
         if not self._kinds:
             raise ReplayError(f"{lines.name}, row 1: JSON Lines has a whole object on each line.")
-        self.names: Sequence[str] = list(self._kinds)
+        # An object is no column, even if it is null in some rows.
+        paths = [path for path, kinds in self._kinds.items() if kinds - {NoneType} != {dict}]
+        self._paths = {".".join(path): path for path in paths}
+        self.names: Sequence[str] = list(self._paths)
+        self._may_list: str | None = None
 
-    def read(self, columns: Sequence[str]) -> Iterator[Rows]:
+    def read(self, columns: Sequence[str], may_list: str | None) -> Iterator[Rows]:
+        self._may_list = may_list
         for block in self._lines:
             yield self._parse_regular(block, columns) or self._parse_any(block, columns)
+
+    def _note_keys(self, record: dict[str, Any], *above: str) -> None:
+        for key, value in record.items():
+            self._kinds.setdefault((*above, key), set()).add(type(value))
+            if isinstance(value, dict) and len(above) < _MAX_DEPTH:
+                self._note_keys(value, *above, key)
+
+    def _arrow_type(self, paths: list[_Path], depth: int = 0) -> pa.DataType:
+        """The type of what holds all of `paths`, which agree on their first `depth` keys."""
+        if len(paths[0]) > depth:
+            below = groupby(sorted(paths), lambda path: path[depth])
+            return pa.struct({key: self._arrow_type(list(each), depth + 1) for key, each in below})
+        kinds = self._kinds[paths[0]]
+        if list in kinds and ".".join(paths[0]) == self._may_list:
+            return pa.list_(pa.float64())
+        return next((arrow for kind, arrow in _ARROW_TYPES.items() if kind in kinds), pa.string())
 
     def _parse_regular(self, block: Block, columns: Sequence[str]) -> Rows | None:
         if block.text.startswith("{") + block.text.count("}\n{") != block.line_count:
@@ -57,7 +83,7 @@ class JsonLinesTable:
         data = block.data
         try:
             # Left to infer types, Arrow would make dates of some ids and round long ones.
-            schema = pa.schema({name: _arrow_type(self._kinds[name]) for name in columns})
+            schema = pa.schema(self._arrow_type([self._paths[name] for name in columns]))
             table = pyarrow.json.read_json(
                 pa.BufferReader(data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
@@ -66,11 +92,11 @@ class JsonLinesTable:
                 ),
             )
             table.validate(full=True)
-        except (pa.ArrowInvalid, UnicodeError):
+            cells = {name: field_at(table, self._paths[name]) for name in columns}
+        except (pa.ArrowException, UnicodeError):
             return None
         if table.num_rows != block.line_count:
             return None
-        cells = {name: table[name].combine_chunks() for name in columns}
         for name, column in cells.items():
             if column.type == pa.string():
                 cells[name] = trimmed(column)
@@ -85,7 +111,7 @@ class JsonLinesTable:
                 continue
             try:
                 record = _parse_object(line)
-                records.append([self._cell(name, record.get(name)) for name in columns])
+                records.append([self._cell(name, record) for name in columns])
                 numbers.append(row)
             except ValueError as error:
                 malformed.append((row, str(error)))
@@ -95,12 +121,14 @@ class JsonLinesTable:
         }
         return Rows(np.array(numbers, np.int64), cells, malformed)
 
-    def _cell(self, name: str, value: object) -> bytes | None:
+    def _cell(self, name: str, value: Any) -> bytes | None:
+        for key in self._paths[name]:
+            value = value.get(key) if isinstance(value, dict) else None
         if value is None:
             return None
-        if isinstance(value, list | dict):
-            raise ValueError(f"{quoted(name)} holds {quoted(value)}, and not a single value")
-        self._kinds[name].add(type(value))  # so that the next block may be regular
+        if isinstance(value, dict) or (isinstance(value, list) and name != self._may_list):
+            raise ValueError(not_single(name, value))
+        self._kinds[self._paths[name]].add(type(value))  # so that the next block may be regular
         text = json.dumps(value) if isinstance(value, bool) else str(value)
         return text.strip().encode(errors="backslashreplace")
 
@@ -119,10 +147,3 @@ def _objects(lines: list[str]) -> Iterator[dict[str, Any]]:
     for line in lines:
         with suppress(ValueError):  # reported when the rows are read
             yield _parse_object(line)
-
-
-def _arrow_type(kinds: set[type]) -> pa.DataType:
-    for kind in (float, int, bool):
-        if kind in kinds and str not in kinds:
-            return _ARROW_TYPES[kind]
-    return pa.string()

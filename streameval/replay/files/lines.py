@@ -1,24 +1,19 @@
 """A text file as blocks of whole lines, whatever its encoding and its line ends."""
 
-import codecs
 import io
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import IO, NamedTuple
 
+import chardet
 import numpy as np
 
-from streameval.replay.errors import ReplayError
-from streameval.replay.files.source import Source
+from streameval.replay.errors import EmptyFile, ReplayError
 
 MAX_LINE_LENGTH = 1_000_000
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it begins
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_WINDOWS_FALLBACK = "streameval-windows-1252"
+_SAMPLE_BYTES = 1 << 20
+_WORD_BREAKS = bytes(byte if byte >= ord("@") or byte == ord(" ") else 10 for byte in range(256))
 
 
 class Block(NamedTuple):
@@ -34,22 +29,27 @@ class Block(NamedTuple):
 
 
 class Lines:
-    """Reads a source once, from start to end. `head` is the block that iteration starts with."""
+    """Reads a file once, from start to end. `head` is the block that iteration starts with."""
 
-    def __init__(self, source: Source, encoding: str | None) -> None:
-        self.name = source.name
-        self.share_read = source.share_read
-        self._encoding = encoding or _detect_encoding(source)
-        # Windows-1252 has no mark, and may first show itself after a million rows of ASCII.
-        lenient = encoding is None and self._encoding == "utf-8-sig"
-        codecs.register_error(_WINDOWS_FALLBACK, _decode_as_windows_1252)
+    def __init__(self, name: str, file: IO[bytes], encoding: str | None) -> None:
+        self.name = name
+        self._file = file
+        self._size = file.seek(0, io.SEEK_END)
+        self._encoding = encoding or _detect_encoding(name, file)
+        self.notes: list[str] = []
+        if not encoding and not self._encoding.startswith("utf-8"):
+            self.notes.append(f"{name} was read as {self._encoding}; --encoding names another.")
+        file.seek(0)
         self._text = io.TextIOWrapper(
-            io.BufferedReader(source), self._encoding, _WINDOWS_FALLBACK if lenient else "strict"
+            file, self._encoding, "strict" if encoding else "backslashreplace"
         )
         self._next_row = 1
-        self.head = self._read(MAX_LINE_LENGTH)
+        self.head = _block(1, self._read(MAX_LINE_LENGTH).text.removeprefix("\ufeff"))
         if not self.head.text.strip():
-            raise ReplayError(f"{self.name} is empty.")
+            raise EmptyFile(f"{self.name} is empty.")
+
+    def share_read(self) -> float:
+        return self._file.tell() / self._size
 
     def __iter__(self) -> Iterator[Block]:
         if self.head.text:
@@ -92,20 +92,23 @@ def _block(first_row: int, text: str) -> Block:
     return Block(first_row, int(line_count), text, data)
 
 
-def _detect_encoding(source: Source) -> str:
-    head = source.head
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Unmarked UTF-16 has a zero in every other byte of an ASCII header.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) <= len(head) / 32:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    if b"\0" in head.partition(b"\n")[0]:
-        raise ReplayError(f"{source.name} is not CSV, TSV, JSON Lines or Parquet.")
-    return "utf-8-sig"
+def _detect_encoding(name: str, file: IO[bytes]) -> str:
+    found = chardet.detect(
+        _sample(file), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
+    )
+    if found["encoding"] is None:
+        raise ReplayError(f"{name} is not CSV, TSV, JSON Lines or Parquet.")
+    return found["encoding"].lower()
 
 
-def _decode_as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+def _sample(file: IO[bytes]) -> bytes:
+    """The distinct words that are not ASCII. A log's digits and repeats would drown them out."""
+    file.seek(0)
+    head = file.read(4096)
+    if b"\0" in head.partition(b"\n")[0]:  # wide characters cannot be cut into words bytewise
+        return head
+    file.seek(0)
+    chunks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(4 * _SAMPLE_BYTES), b"")
+    text = b"".join(islice((chunk for chunk in chunks if not chunk.isascii()), 4))
+    words = dict.fromkeys(text.translate(_WORD_BREAKS).split(b"\n"))
+    return b"".join(word + b" " for word in words if not word.isascii())

@@ -25,10 +25,22 @@ class Table(Protocol):
     names: Sequence[str]
     notes: list[str]  # whatever was passed over that the user may want to know of
 
-    def read(self, columns: Sequence[str]) -> Iterator[Rows]: ...
+    def read(self, columns: Sequence[str], may_list: str | None) -> Iterator[Rows]:
+        """The column `may_list` may hold lists, which come as text, such as `[0.1, 0.9]`."""
 
-    def share_read(self) -> float | None:
-        """How much is behind us, from 0 to 1, where the size is known."""
+    def share_read(self) -> float:
+        """How much is behind us, from 0 to 1."""
+
+
+def field_at(columns: pa.Table | pa.RecordBatch, path: Sequence[str]) -> pa.Array:
+    """A column, or a field nested in one. A list becomes text."""
+    cells = pc.struct_field(columns[path[0]], path[1:]) if path[1:] else columns[path[0]]
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    if not isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        return cells
+    items = pc.binary_join(cells.cast(pa.list_(pa.string())), ", ")
+    return pc.binary_join_element_wise("[", items, "]", "")
 
 
 def trimmed(text: pa.Array) -> pa.Array:

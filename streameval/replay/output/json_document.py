@@ -9,6 +9,7 @@ import streameval as se
 from streameval.metrics.confusion import OUTCOMES
 from streameval.replay.findings import Findings
 from streameval.replay.playback import Moment
+from streameval.replay.settings import Role
 
 _FIGURES = ("accuracy", "precision", "recall", "f1", "cost")
 
@@ -20,6 +21,9 @@ def as_json(findings: Findings) -> str:
     document = {
         **_summary(overall, counted=counted),
         "roc_auc": findings.value("roc_auc"),
+        "average_precision": findings.value("average_precision"),
+        "by_amount": _by_amount(findings),
+        "observed": _summary(overall.observed, counted=counted),
         "classes": findings.classes,
         "positive": None if positive is None else findings.classes[positive],
         "matrix": overall.matrix.tolist(),
@@ -63,6 +67,14 @@ def _summary(counts: se.Snapshot | se.Confusion, *, counted: bool = True) -> dic
     }
 
 
+def _by_amount(findings: Findings) -> dict[str, Any] | None:
+    if Role.AMOUNT not in findings.settings.columns:
+        return None
+    sums = findings.overall.by_amount
+    names = ["total", *(() if findings.positive is None else OUTCOMES), *_FIGURES[:-1]]
+    return {"matrix": sums.matrix.tolist()} | {name: getattr(sums, name) for name in names}
+
+
 def _at_threshold(overall: se.Snapshot, threshold: float | None) -> dict[str, Any] | None:
     if threshold is None:
         return None
@@ -71,7 +83,7 @@ def _at_threshold(overall: se.Snapshot, threshold: float | None) -> dict[str, An
 
 def _place(moment: Moment) -> dict[str, Any]:
     time = None if moment.time is None else datetime.fromtimestamp(moment.time, UTC).isoformat()
-    return {"row": moment.row, "time": time}
+    return {"row": moment.row, "time": time} | ({"file": moment.file} if moment.file else {})
 
 
 def _with_nulls(value: Any) -> Any:

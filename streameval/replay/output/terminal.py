@@ -11,6 +11,7 @@ def as_text(findings: Findings) -> str:
         "\n".join(words.what_was_read(findings)),
         words.matrix(findings),
         words.figures(findings),
+        words.amounts(findings),
         words.classes(findings, _MAX_ROWS),
         words.alarms(findings, _MAX_ROWS) or words.alarm_verdict(findings),
         words.slices(findings, _MAX_ROWS),

@@ -5,9 +5,12 @@ import unicodedata
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.printout import number
-from streameval.replay.findings import Findings, LabelCounts, RowCounts
+from streameval.replay.findings import Findings, RowCounts
+from streameval.replay.log import LabelCounts
 from streameval.replay.playback import Moment
+from streameval.replay.settings import Role
 
 MAX_MATRIX_CLASSES = 20
 
@@ -44,9 +47,12 @@ def window_size(findings: Findings) -> str:
 
 
 def place(moment: Moment) -> str:
-    if moment.time is None:
-        return f"row {moment.row:,}"
-    return f"row {moment.row:,}, {datetime.fromtimestamp(moment.time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    row = f"row {moment.row:,}" + (f" of {shown(moment.file)}" if moment.file else "")
+    return row if moment.time is None else f"{row}, {instant(moment.time)}"
+
+
+def instant(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def what_was_read(findings: Findings) -> list[str]:
@@ -62,6 +68,8 @@ def what_was_read(findings: Findings) -> list[str]:
         lines.append(f"{len(findings.classes):,} classes, and none is the positive one.")
     else:
         lines.append(f"The positive class is {shown(findings.classes[findings.positive])}.")
+    if findings.settings.feedback:
+        lines.append("The counts and figures below are projected, as if every label were in.")
     return lines + [shown(note, 500) for note in findings.notes]
 
 
@@ -93,6 +101,17 @@ def figures(findings: Findings) -> Grid:
     ]
     header = ["", "all rows", "95% interval", f"last {window_size(findings)}", "baseline"]
     return Grid("Figures", header, rows, text_columns=len(header))
+
+
+def amounts(findings: Findings) -> Grid | None:
+    if Role.AMOUNT not in findings.settings.columns:
+        return None
+    names = ["accuracy", "precision", "recall", "f1"]
+    sums = ["total"] if findings.positive is None else ["total", *OUTCOMES]
+    by_amount = findings.overall.by_amount
+    row = [f"{getattr(by_amount, name):,.2f}" for name in sums]
+    row += [number(getattr(by_amount, name)) for name in names]
+    return Grid("By amount", [figure_title(findings, name) for name in sums + names], [row], 0)
 
 
 def classes(findings: Findings, limit: int) -> Grid | None:

@@ -1,0 +1,81 @@
+"""What the commands that read logs share: their flags for reading, and how they print."""
+
+import argparse
+import io
+import sys
+from collections.abc import Iterable
+from dataclasses import fields
+from importlib.util import find_spec
+
+from streameval.cli.errors import CommandError
+from streameval.replay.settings import ReplaySettings, Role
+
+FORMATS = "CSV, TSV, JSON Lines or Parquet; several files, a folder, or - for stdin"
+
+_EXTRA = ("pyarrow", "duckdb", "chardet", "xopen", "dateutil", "rich")
+_TIME_FORMATS = ("s", "ms", "us", "ns", "excel")
+_CONTENTS = {
+    Role.ID: "ids",
+    Role.TRUTH: "labels",
+    Role.PREDICTION: "predicted classes",
+    Role.SCORE: "probabilities of the positive class",
+    Role.TIME: "times",
+    Role.AMOUNT: "amounts, such as each payment's",
+    Role.LABEL_TIME: "the times at which the labels came",
+}
+
+
+def add_reading_arguments(
+    parser: argparse.ArgumentParser, roles: Iterable[Role]
+) -> "argparse._ArgumentGroup":
+    reading = parser.add_argument_group("reading the files")
+    add = reading.add_argument
+    for role in roles:
+        add(role.flag, metavar="COLUMN", help=f"the column of {_CONTENTS[role]}")
+    add("--ignore", action="append", default=[], metavar="COLUMN", help="do not take this column")
+    add_order = reading.add_mutually_exclusive_group().add_argument
+    add_order("--day-first", action="store_const", const=True, help="01/02 is 1 February")
+    add_order(
+        "--month-first", action="store_const", const=False, dest="day_first", help="or 2 January"
+    )
+    add("--time-format", type=_time_format, help="s, ms, us, ns, excel or a strptime pattern")
+    add("--encoding", type=_encoding, help="such as cp1251 (default: detected)")
+    add("--skip-bad-rows", action="store_true", help="count unreadable rows and go on")
+    return reading
+
+
+def settings_from(arguments: argparse.Namespace) -> ReplaySettings:
+    """Each setting comes from the argument of its name."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    columns = {role: given[role] for role in Role if given.get(role)}
+    names = given.keys() & {each.name for each in fields(ReplaySettings)}
+    return ReplaySettings(columns=columns, **{name: given[name] for name in names})
+
+
+def require_extra(*more: str) -> None:
+    if missing := [name for name in (*_EXTRA, *more) if not find_spec(name)]:
+        raise CommandError(
+            f'{missing[0]} is not installed. In the streameval clone, run: pip install ".[replay]"'
+        )
+
+
+def show(text: str) -> None:
+    """Print, with escapes for whatever the terminal cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def _time_format(text: str) -> str:
+    if text not in _TIME_FORMATS and "%" not in text:
+        raise argparse.ArgumentTypeError(
+            f"expected {', '.join(_TIME_FORMATS)} or a pattern such as %Y%m%d, not {text!r}"
+        )
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a text encoding") from None
+    return text
