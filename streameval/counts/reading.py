@@ -25,12 +25,13 @@ def snapshot_of(series: Mapping[str, Sequence[int]], task: Task, **fields: Any) 
         _task=task,
         _cells=cells,
         _scores=series["scored"][1:] if "scored" in series else None,
-        _estimate=_estimate(series["expected"], task) if "expected" in series else None,
+        _estimate=estimate_of(series["expected"], task) if "expected" in series else None,
         **fields,
     )
 
 
-def _estimate(cells: Sequence[int], task: Task) -> Estimate:
+def estimate_of(cells: Sequence[float], task: Task) -> Estimate:
+    """`cells` are laid out as those of a scope's `expected`."""
     calls, chances = cells[: len(cells) // 2], cells[len(cells) // 2 :]
     tp, fn = chances[CALLED_POSITIVE], chances[CALLED_NEGATIVE]
     fp = calls[CALLED_POSITIVE] * codes.CERTAIN - tp

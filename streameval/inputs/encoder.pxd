@@ -18,9 +18,9 @@ cdef class Encoder:
     cdef readonly Clock clock
     cdef Scorer scorer
     cdef int positive, negative, flags
-    cdef bint sliced
+    cdef bint sliced, takes_scores
     cdef double max_amount
-    cdef str amount_refusal
+    cdef str amount_refusal, score_refusal
 
     @cython.locals(value=double)
     cpdef bint encode(self, Event event, prediction_id, y_true, y_pred, score, amount, timestamp) except -1

@@ -16,7 +16,7 @@ from streameval.runtime.clock import Clock
 
 
 class Encoder:
-    """`amount_refusal` says why this monitor can take no amounts, if it cannot."""
+    """A refusal says why this monitor can take no amounts, or no scores, if it cannot."""
 
     def __init__(
         self,
@@ -27,11 +27,14 @@ class Encoder:
         clock: Clock,
         flags: int,
         amount_refusal: str | None = None,
+        score_refusal: str | None = None,
     ) -> None:
         self.max_amount: float = MAX_AMOUNT
         self.amount_refusal = amount_refusal
+        self.score_refusal = score_refusal
         self.flags = flags  # that every event gets
         self.classes = classes
+        self.takes_scores = positive != codes.NONE and score_refusal is None
         self.positive = positive
         self.negative = 1 - positive if len(classes.classes) == 2 else codes.NONE
         self.scorer = scorer
@@ -93,6 +96,8 @@ class Encoder:
                 f"got score {score}, but a score is the probability of the positive class, and "
                 "this monitor has none; name one with Monitor(positive=...)"
             )
+        if self.score_refusal is not None:
+            raise InvalidEvent(self.score_refusal)
         if predicted != codes.NONE:
             return predicted
         if self.negative == codes.NONE:

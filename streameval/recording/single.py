@@ -73,7 +73,7 @@ class Recorder:
         truth, packed = self._known(y_true), codes.NONE
         if score is None:
             predicted = self._known(y_pred)
-        elif type(score) is float and self._encoder.positive != codes.NONE:
+        elif type(score) is float and self._encoder.takes_scores:
             value: float = score
             if not 0 <= value <= 1:
                 return False
