@@ -40,7 +40,7 @@ class OnlyDLPack:
 @pytest.mark.parametrize(
     "result",
     [
-        (np.float32([0.75, 0.25]))[:, None],
+        np.float32([[0.75], [0.25]]),
         np.float16([[0.25, 0.75], [0.75, 0.25]]),
         [[0.25, 0.75], [0.75, 0.25]],
         [[0.75], [0.25]],
@@ -90,6 +90,17 @@ def test_a_row_alone_counts_as_it_does_in_a_batch(new_monitor, returns, dtype, c
         assert (
             run(lambda _, call, rows=rows: [call(r, prediction_id=i) for i, r in rows]) == expected
         )
+
+
+@pytest.mark.parametrize(
+    "result", [[0.75], [[0.75]], [[0.25, 0.75]], [{0: 0.25, 1: 0.75}], np.float16([[0.25, 0.75]])]
+)
+@pytest.mark.parametrize("ids", [[0], (0,), range(1), np.array([0]), pd.Series([0], index=[5])])
+def test_one_row_may_come_in_many_shapes(new_monitor, result, ids):
+    monitor = new_monitor()
+    monitor.wrap(echo, returns="score")(result, prediction_ids=ids)
+    monitor.record_label(0, 1)
+    assert (monitor.snapshot().tp, monitor.snapshot().estimated.tp) == (1, 0.75)
 
 
 @pytest.mark.parametrize(

@@ -225,6 +225,16 @@ def test_a_method_that_returns_its_model_keeps_the_wrapper(fraud, fitted):
     assert model.fit(*fitted[1:]) is model
 
 
+def test_other_methods_still_pass_for_the_models_own(fraud, fitted, caplog):
+    pipeline, features, truth = fitted
+    model = fraud.wrap(pipeline)
+    assert inspect.ismethod(model.score)
+    assert model.score.__self__ is pipeline
+    assert len({model.score, model.score, pipeline.score}) == 1
+    assert pickle.loads(pickle.dumps(model.score))(features, truth) == model.score(features, truth)
+    assert not caplog.records
+
+
 def test_a_model_that_is_fitted_again_is_read_by_its_new_classes(new_monitor):
     monitor = new_monitor(classes=(0, 1, 2))
     model = monitor.wrap(LogisticRegression())

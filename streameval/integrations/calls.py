@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sized
 from typing import Any
 
+import numpy as np
+
 from streameval import codes
 from streameval.errors import InvalidEvent, Reason
 from streameval.integrations.results import advice, read_result
@@ -168,4 +170,9 @@ def _is_one_slice(by: Any) -> bool:
 
 
 def _is_list_of_one(values: Any) -> bool:
-    return type(values) is list and len(values) == 1 and type(values[0]) in SCALARS
+    is_sequence = type(values) is list or (values is not None and _is_flat(values))
+    return is_sequence and len(values) == 1 and type(values[0]) in SCALARS
+
+
+def _is_flat(values: Any) -> bool:
+    return type(values) in (tuple, range) or (type(values) is np.ndarray and values.ndim == 1)

@@ -19,8 +19,8 @@ cdef class RowReader:
     cdef tuple _scalar(self, value)
     cpdef bint is_class(self, value) except -1
     cpdef int sign(self) except 0
-    @cython.locals(values=list, classes=list, best=Py_ssize_t, column=Py_ssize_t, top=double, total=double, value=double)
-    cdef tuple _distribution(self, table)
+    @cython.locals(classes=list, best=Py_ssize_t, column=Py_ssize_t, top=double, total=double, value=double)
+    cdef tuple _distribution(self, list values, bint is_float32)
     cpdef list model_classes(self, result)
     cpdef positive_column(self, list classes)
     cpdef check_sum(self, double total)

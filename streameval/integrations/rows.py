@@ -13,7 +13,7 @@ import numpy as np
 
 from streameval.inputs.scores import Scorer
 from streameval.settings import Settings
-from streameval.values import shown
+from streameval.values import as_array, shown
 
 SUM_TOLERANCE = 0.05  # wide enough for bfloat16, and for probabilities rounded for display
 SCALARS = frozenset({bool, int, float, str, np.bool_, np.int64, np.float32, np.float64, np.str_})
@@ -61,11 +61,18 @@ class RowReader:
             elif shape[1] == 1 and not self.is_predict_proba:
                 result = result[0, 0]
             else:
-                return None if self.gives_classes else self._distribution(result)
+                dtype = result.dtype
+                if self.gives_classes or not (dtype is FLOAT64 or dtype is FLOAT32):
+                    return None
+                return self._distribution(result.tolist()[0], dtype is FLOAT32)
         elif kind is list and len(result) == 1:
             result = result[0]
-        elif kind is dict and not is_label(result):
-            return self.mapping(result)
+            if type(result) is list and len(result) > 1 and type(result[0]) is float:
+                return None if self.gives_classes else self._distribution(result, False)
+        elif kind is not dict and kind not in SCALARS and hasattr(kind, "detach"):
+            return self.read(as_array(result)) if result.shape[:1] == (1,) else None
+        if type(result) is dict:
+            return self.ranking([result]) if is_label(result) else self.mapping(result)
         return self._scalar(result) if type(result) in SCALARS else None
 
     def _scalar(self, value: Any) -> Row:
@@ -90,10 +97,9 @@ class RowReader:
             return 1
         return -1 if self.positive_column(self.model_classes(None)) == 0 else 1
 
-    def _distribution(self, table: Any) -> Row | None:
-        dtype, values = table.dtype, table.tolist()[0]
+    def _distribution(self, values: list[float], is_float32: bool) -> Row | None:
         classes = self.model_classes(None)
-        if len(values) != len(classes) or not (dtype is FLOAT64 or dtype is FLOAT32):
+        if len(values) != len(classes):
             return None
         position = self.positive_column(classes)
         if self.gives_logits:
@@ -107,7 +113,7 @@ class RowReader:
         self.check_sum(total)
         if position is None:
             score = None if self.positive is None else 0.0
-        elif dtype is FLOAT32 and not self.gives_logits:
+        elif is_float32 and not self.gives_logits:
             score = self.scorer.from_float32(values[position])
         else:
             score = values[position]
@@ -117,9 +123,12 @@ class RowReader:
         """The class of each column. Read each time, as the model may have been fitted again."""
         classes: Any = getattr(self.model, "classes_", None)
         if classes is None:
-            classes = getattr(result, "columns", self.settings.classes)
-        is_array = type(classes) is ARRAY or hasattr(classes, "tolist")
-        return classes.tolist() if is_array else list(classes)
+            has_columns = result is not None and hasattr(result, "columns")
+            classes = result.columns if has_columns else self.settings.classes
+        if isinstance(classes, (list, tuple)):
+            return list(classes)
+        listed: list[Hashable] = (classes if type(classes) is ARRAY else as_array(classes)).tolist()
+        return listed
 
     def positive_column(self, classes: list[Hashable]) -> int | None:
         checked, position = self.layout

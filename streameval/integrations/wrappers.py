@@ -139,7 +139,7 @@ class _Proxy:
         attribute = getattr(self.__wrapped__, name)
         may_chain = inspect.ismethod(attribute) and not name.startswith("_")
         if may_chain and not inspect.iscoroutinefunction(attribute):
-            return functools.update_wrapper(functools.partial(_chained, self, attribute), attribute)
+            return _ChainingMethod(self, attribute)
         return attribute
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -185,10 +185,42 @@ def _recorded_method(proxy: _Proxy, name: str, method: Callable[..., Any]) -> Ca
     return _recorded(method, target, options, proxy.__wrapped__, name)
 
 
-def _chained(proxy: _Proxy, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A method that returns its model, as `eval`, `to` and `fit` do, returns the wrapper."""
-    result = method(*args, **kwargs)
-    return proxy if result is proxy.__wrapped__ else result
+class _ChainingMethod:
+    # A model's method, except that where it returns the model, as `eval`, `to` and `fit` do, this
+    # returns the wrapper. It has no docstring, as `__doc__` is the method's.
+
+    __slots__ = ("__wrapped__", "_proxy")
+
+    def __init__(self, proxy: _Proxy, method: Any) -> None:
+        self._proxy = proxy
+        self.__wrapped__ = method
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = self.__wrapped__(*args, **kwargs)
+        return self._proxy if result is self._proxy.__wrapped__ else result
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.__wrapped__.__doc__
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__wrapped__)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(other == self.__wrapped__)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return self.__wrapped__.__reduce__()
 
 
 @functools.lru_cache(maxsize=256)
