@@ -12,7 +12,7 @@ cdef class RowReader:
     cdef readonly object settings
     cdef object model, warn, positive
     cdef Scorer scorer
-    cdef tuple layout
+    cdef tuple last_classes, layout
 
     @cython.locals(kind=object, shape=tuple)
     cdef tuple read(self, result)

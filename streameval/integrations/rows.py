@@ -47,6 +47,7 @@ class RowReader:
         self.gives_classes = returns == "class"
         self.gives_logits = returns == "logits"
         self.is_predict_proba = returns == "probabilities"
+        self.last_classes: tuple[Any, list[Hashable]] = None, []
         self.layout: tuple[list[Hashable], int | None] = [], None
 
     def read(self, result: Any) -> Row | None:
@@ -127,12 +128,15 @@ class RowReader:
             classes = result.columns if has_columns else self.settings.classes
         if isinstance(classes, (list, tuple)):
             return list(classes)
-        listed: list[Hashable] = (classes if type(classes) is ARRAY else as_array(classes)).tolist()
+        array, listed = self.last_classes
+        if classes is not array:
+            listed = (classes if type(classes) is ARRAY else as_array(classes)).tolist()
+            self.last_classes = classes, listed
         return listed
 
     def positive_column(self, classes: list[Hashable]) -> int | None:
         checked, position = self.layout
-        if classes != checked:
+        if classes is not checked and classes != checked:
             _check_classes(classes, self.settings)
             position = classes.index(self.positive) if self.positive in classes else None
             self.layout = classes, position
