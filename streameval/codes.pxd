@@ -33,6 +33,10 @@ cdef enum:
     EARLY = 2
     DONE = 3
     GONE = 4
+    CORRECTABLE = 2
+    COUNTED = 4
+    MAX_LEVEL = 30
+    ERAS = 32
     WHOLE = 0
     OTHER = 1
     MAX_SECONDS_AHEAD = 300

@@ -44,10 +44,17 @@ RESULTS = ("matched", "duplicate", "expired", "evicted")
 
 # The states of an id in the join
 UNLABELLED = 0  # a prediction that waits for its label
-HELD = 1  # a labelled prediction that waits out its timeout, for `default_label`
+HELD = 1  # a labelled prediction that waits out its timeout, for `default_label` or `relabel`
 EARLY = 2  # a label that waits for its prediction
 DONE = 3  # matched, and remembered so that repeats are known
 GONE = 4
+
+# An entry's flags, beside FEEDBACK
+CORRECTABLE = 2  # its prediction, or one of its labels, was recorded with `relabel`
+COUNTED = 4  # its outcome was not held back
+
+MAX_LEVEL = 30  # of the sample that a full join keeps
+ERAS = 32  # how many falls of that level are remembered
 
 # Slice ids with a meaning of their own
 WHOLE = 0  # all traffic

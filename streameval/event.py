@@ -57,7 +57,7 @@ class Event:
             and is_time(self.previous_time)
             and codes.NONE <= self.previous < classes
             and self.amount >= codes.NONE
-            and 0 <= self.level <= 30
+            and 0 <= self.level <= codes.MAX_LEVEL
         )
 
 

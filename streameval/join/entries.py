@@ -6,6 +6,7 @@ from collections import deque
 from typing import Any
 
 from streameval import codes
+from streameval.join.sample import Sample
 
 
 class Entry:
@@ -18,6 +19,21 @@ class Entry:
         self.slice_id = codes.WHOLE
         self.time = self.deadline = self.timeout = 0.0
         self.place = codes.NONE  # where a store keeps the entry, until it changes queue
+        self.flags = 0
+        self.rank = self.era = 0  # in the sample, if it has the FEEDBACK flag
+
+
+class DetailedEntry(Entry):
+    """An entry with room for what only amounts, examples and corrections need."""
+
+    def __init__(self, key: str) -> None:
+        Entry.__init__(self, key)
+        self.amount = codes.NONE
+        self.id_text: str | None = None
+        self.label_time = 0.0
+        self.earlier_labels = ""  # a character for each class, as text is no container
+        self.match_level = 0
+        self.is_revised = False  # since a store loaded it
 
 
 class Index:
@@ -31,44 +47,69 @@ class Index:
     def shard(self, key: str) -> dict[str, Entry]:
         return self.shards[hash(key) >> 24 & 63]
 
+    def forget(self, entry: Entry) -> None:
+        entry.state = codes.GONE
+        del self.shard(entry.key)[entry.key]
+
 
 class Queue:
     """The entries whose state is from `first_state` to `last_state`, oldest first.
 
-    An entry leaves by changing its state. What it leaves behind is swept out a little at a time,
-    as entries move from `unswept` to `swept`.
+    An entry leaves by changing its state, or when the sample's level rises past it. What it leaves
+    behind is swept out a little at a time, as entries move from `unswept` to `swept`.
     """
 
-    def __init__(self, first_state: int, last_state: int) -> None:
+    def __init__(self, first_state: int, last_state: int, index: Index, sample: Sample) -> None:
         self.first_state = first_state
         self.last_state = last_state
+        self.index = index
+        self.sample = sample
         self.size = 0
+        self.dropped = 0  # entries that have left the sample and `size`, but are still indexed
+        self.allowance = 0  # how many more leftovers `oldest` may pass over
         self.swept: Any = deque()
         self.unswept: Any = deque()
 
     def holds(self, entry: Entry) -> bool:
         return self.first_state <= entry.state <= self.last_state
 
+    def keeps(self, entry: Entry) -> bool:
+        """Like `holds`, but first forgets an entry that has been dropped from the sample."""
+        if not self.holds(entry):
+            return False
+        if entry.flags & codes.FEEDBACK and not self.sample.includes(entry.rank, entry.era):
+            self.index.forget(entry)
+            self.dropped -= 1
+            return False
+        return True
+
+    def count(self, entry: Entry, change: int) -> None:
+        self.size += change
+        if entry.flags & codes.FEEDBACK:
+            self.sample.count(entry.state, entry.rank, change)
+
     def push(self, entry: Entry) -> None:
         self.unswept.append(entry)
-        self.size += 1
-        if len(self.swept) or len(self.unswept) > 3 * self.size + 64:
+        self.count(entry, 1)
+        if self.dropped or len(self.swept) or len(self.unswept) > 3 * self.size + 64:
             self._sweep()
 
     def _sweep(self) -> None:
         for _ in range(4):
             entry = self.unswept.popleft()
-            if self.holds(entry):
+            if self.keeps(entry):
                 self.swept.append(entry)
             if not len(self.unswept):
                 self.swept, self.unswept = self.unswept, self.swept
                 return
 
     def oldest(self) -> Entry | None:
-        while len(self.swept) or len(self.unswept):
+        """None if there is none, or if the `allowance` ran out before it was found."""
+        while self.allowance and (len(self.swept) or len(self.unswept)):
             entries = self.swept if len(self.swept) else self.unswept
             entry: Entry = entries[0]
-            if self.holds(entry):
+            if self.keeps(entry):
                 return entry
             entries.popleft()
+            self.allowance -= 1
         return None

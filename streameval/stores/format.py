@@ -15,8 +15,10 @@ from typing import Any, NamedTuple
 
 from streameval import codes
 from streameval.event import Event, SliceKey, new_event
-from streameval.join.entries import Entry
-from streameval.stores.store import EXPIRED_AT_A_TIME, TooNew, Write
+from streameval.join.entries import DetailedEntry, Entry
+from streameval.join.join import Join, JoinSettings
+from streameval.join.sample import rank_of
+from streameval.stores.store import TooNew, Write
 
 STORE_VERSION = 1
 NEWEST_VERSION = 2  # of a monitor's data
@@ -45,8 +47,12 @@ class Layout(struct.Struct):
         return repr(self.order + re.sub(r"(\d+)s", r"c\1", " ".join(types)))
 
 
-# An event, on its way to the join and in the log. A MATCH has its delay as the last field, and
-# every other kind the time when it was recorded.
+def _repeated(name: str, count: int, code: str) -> dict[str, str]:
+    return {f"{name}_{index}": code for index in range(count)}
+
+
+# An event, on its way to the join and in the log. In version 1, a MATCH has its delay in place of
+# the time when it was recorded.
 EVENT = Layout(
     "<",
     kind="h",
@@ -58,7 +64,21 @@ EVENT = Layout(
     time="d",
     recorded_or_delay="d",
 )
-JOIN_COUNTS = Layout("<", **{f"count_{index}": "i" for index in range(codes.JOIN_COUNTS)})
+# Version 2 has these as well. The text of an id is not in the row, but in a list beside the rows.
+WIDE_EVENT = Layout(
+    "<",
+    **EVENT.fields,
+    flags="h",
+    level="h",
+    previous="h",
+    has_id="h",
+    amount="q",
+    predicted_at="d",
+    previous_time="d",
+    delay="d",
+)
+JOIN_COUNTS = Layout("<", **_repeated("count", codes.JOIN_COUNTS, "i"))
+ALL_JOIN_COUNTS = Layout("<", **_repeated("count", codes.ALL_JOIN_COUNTS, "i"))
 LENGTH = Layout("<", length="I")
 
 # An id that waits in SQLite. Big-endian with the deadline first, so SQL can compare it as bytes.
@@ -97,24 +117,65 @@ REDIS_ELEMENT = Layout("<", key=f"{KEY_BYTES}s", ticket="I")
 REDIS_WRITER = Layout("<", sequence="d", seen="d")
 
 
+# In version 2, an entry of either store may go on with details: its flags; then those of the next
+# three parts that it needs; then any text of its id.
+DETAIL_FLAGS = Layout("<", flags="B")
+HAS_AMOUNT = 8  # a flag, beside those in `codes`
+SAMPLE_DETAILS = Layout("<", rank="B", era="B")
+AMOUNT_DETAILS = Layout("<", amount="q")
+# Followed by the earlier labels, an int16 each.
+LABEL_DETAILS = Layout("<", label_time="d", match_level="B", earlier_bytes="H")
+
+# The state of the sample, once there has been an id with the FEEDBACK flag.
+SAMPLE = Layout(
+    "<",
+    review_at="d",
+    settled_at="d",
+    era="q",
+    peak="q",
+    dropped_predictions="q",
+    dropped_labels="q",
+    **_repeated("highest", codes.ERAS, "B"),
+    **_repeated("waiting", 3 * codes.MAX_LEVEL, "q"),
+)
+
+
 def lua_definitions() -> str:
     """The layouts and codes as Lua's local variables. Its offsets and indexes count from 1."""
-    named_codes = "NONE PREDICTION LABEL MATCH OUTCOME UNLABELLED HELD EARLY DONE"
-    results = "MATCHED DUPLICATE EXPIRED EVICTED PENDING JOIN_COUNTS"
+    named_codes = """NONE PREDICTION LABEL MATCH OUTCOME CORRECTION UNLABELLED HELD EARLY DONE
+        MATCHED DUPLICATE EXPIRED EVICTED PENDING ALL_JOIN_COUNTS
+        FEEDBACK TIMESTAMPED CORRECTABLE COUNTED MAX_LEVEL ERAS"""
+    indexes = "PREDICTIONS LABELS SKIPPED_PREDICTIONS SKIPPED_LABELS CORRECTED_LABELS"
+    # Lua's numbers are doubles, so it reads only a score's cell, and keeps these as bytes.
+    opaque = {"slice": "8s"}
+    wide = opaque | {"amount": "8s"}
     definitions = {
-        **{name: getattr(codes, name) for name in f"{named_codes} {results}".split()},
-        "PREDICTIONS": codes.PREDICTIONS + 1,
-        "LABELS": codes.LABELS + 1,
+        **{name: getattr(codes, name) for name in named_codes.split()},
+        **{name: getattr(codes, name) + 1 for name in indexes.split()},
         "STORE_VERSION": repr(str(STORE_VERSION)),
         "KEY_BYTES": KEY_BYTES,
+        "TEXT": LENGTH.for_lua() + " .. 'c0'",
+        "LENGTH": LENGTH.for_lua(),
         "EVENT_BYTES": EVENT.size,
-        # Lua's numbers are doubles: it reads only a score's cell, and keeps a slice as bytes.
-        "EVENT_IN": EVENT.for_lua(score="hxxxxxx", slice="8s"),
-        "EVENT_OUT": EVENT.for_lua(slice="8s"),
+        "EVENT_IN": EVENT.for_lua(score="hxxxxxx", **opaque),
+        "EVENT_OUT": EVENT.for_lua(**opaque),
+        "WIDE_EVENT_BYTES": WIDE_EVENT.size,
+        "WIDE_EVENT_IN": WIDE_EVENT.for_lua(score="hxxxxxx", **wide),
+        "WIDE_EVENT_OUT": WIDE_EVENT.for_lua(**wide),
         "COUNTS": JOIN_COUNTS.for_lua(),
-        "ENTRY": REDIS_ENTRY.for_lua(slice="8s"),
+        "ALL_COUNTS": ALL_JOIN_COUNTS.for_lua(),
+        "ENTRY": REDIS_ENTRY.for_lua(**opaque),
+        "ENTRY_BYTES": REDIS_ENTRY.size,
         "ENTRY_START": repr("<B I4"),
         "ENTRY_DEADLINE": REDIS_ENTRY.offset("deadline") + 1,
+        "DETAIL_FLAGS": DETAIL_FLAGS.for_lua(),
+        "HAS_AMOUNT": HAS_AMOUNT,
+        "SAMPLE_DETAILS": SAMPLE_DETAILS.for_lua(),
+        "AMOUNT_DETAILS": AMOUNT_DETAILS.for_lua(amount="8s"),
+        "LABEL_DETAILS": LABEL_DETAILS.for_lua(),
+        "SAMPLE": SAMPLE.for_lua(),
+        "SAMPLE_HIGHEST": list(SAMPLE.fields).index("highest_0") + 1,
+        "SAMPLE_WAITING": list(SAMPLE.fields).index("waiting_0") + 1,
         "ELEMENT": REDIS_ELEMENT.for_lua(),
         "ELEMENT_TICKET": REDIS_ELEMENT.offset("ticket") + 1,
         "WRITER": REDIS_WRITER.for_lua(),
@@ -148,7 +209,11 @@ def decode_schema(text: str) -> StoredSchema:
 
 def version_needed(events: list[Event], command: dict[str, Any] | None) -> int:
     """The oldest version that can hold a write."""
-    return int(command.get("version", 1)) if command else 1
+    version = int(command.get("version", 1)) if command else 1
+    for event in events:
+        if event.amount != codes.NONE or event.flags & ~codes.TIMESTAMPED:
+            return max(version, 2)
+    return version
 
 
 def upgraded_epoch(epoch: str, version: int) -> str:
@@ -165,7 +230,7 @@ def upgrade_entry(version: int) -> bytes:
     """The log entry that an upgrade appends. A reader of version 1 cannot get past it."""
     command = {"do": f"upgrade to format version {version}"}
     notes = {"version": version, "upgrade": True, "max_slices": 0, "command": command}
-    return encode_entry(_framed(json.dumps(notes)), [0] * codes.JOIN_COUNTS, b"")
+    return _framed(json.dumps(notes)) + bytes(JOIN_COUNTS.size)
 
 
 def _version_of(fields: Any) -> int:
@@ -180,13 +245,22 @@ def _version_of(fields: Any) -> int:
 _KIND, _TRUTH, _PREDICTED = EVENT.slot("kind"), EVENT.slot("truth"), EVENT.slot("predicted")
 _GROUP, _SCORE, _SLICE = EVENT.slot("group"), EVENT.slot("score"), EVENT.slot("slice")
 _TIME, _RECORDED_OR_DELAY = EVENT.slot("time"), EVENT.slot("recorded_or_delay")
+_FLAGS, _LEVEL = WIDE_EVENT.slot("flags"), WIDE_EVENT.slot("level")
+_PREVIOUS, _HAS_ID = WIDE_EVENT.slot("previous"), WIDE_EVENT.slot("has_id")
+_AMOUNT, _PREDICTED_AT = WIDE_EVENT.slot("amount"), WIDE_EVENT.slot("predicted_at")
+_PREVIOUS_TIME, _DELAY = WIDE_EVENT.slot("previous_time"), WIDE_EVENT.slot("delay")
 _BLANK_HASHER = blake2b(digest_size=KEY_BYTES)
 
 
-def pack_events(events: list[Event]) -> bytes:
-    rows = bytearray(len(events) * EVENT.size)
+def event_layout(version: int) -> Layout:
+    return EVENT if version == 1 else WIDE_EVENT
+
+
+def pack_events(events: list[Event], version: int) -> bytes:
+    width = event_layout(version).size // 8
+    rows = bytearray(len(events) * width * 8)
     shorts, longs, doubles = _views(rows)
-    at, width = 0, EVENT.size // 8
+    at = 0
     for event in events:
         shorts[4 * at + _KIND] = event.kind
         shorts[4 * at + _TRUTH] = event.truth
@@ -196,34 +270,60 @@ def pack_events(events: list[Event]) -> bytes:
         if event.slice is not None:
             longs[at + _SLICE] = event.slice.id
         doubles[at + _TIME] = event.time
-        is_match = event.kind == codes.MATCH
-        doubles[at + _RECORDED_OR_DELAY] = event.delay if is_match else event.recorded_at
+        has_delay = version == 1 and event.kind == codes.MATCH
+        doubles[at + _RECORDED_OR_DELAY] = event.delay if has_delay else event.recorded_at
+        if version > 1:
+            shorts[4 * at + _FLAGS] = event.flags
+            shorts[4 * at + _LEVEL] = event.level
+            shorts[4 * at + _PREVIOUS] = event.previous
+            shorts[4 * at + _HAS_ID] = _is_example(event)
+            longs[at + _AMOUNT] = event.amount
+            doubles[at + _PREDICTED_AT] = event.predicted_at
+            doubles[at + _PREVIOUS_TIME] = event.previous_time
+            doubles[at + _DELAY] = event.delay
         at += width
     return bytes(rows)
 
 
-def unpack_events(rows: bytes, classes: int, slices: dict[int, SliceKey]) -> list[Event]:
+def unpack_events(
+    rows: bytes, version: int, classes: int, slices: dict[int, SliceKey], ids: list[str]
+) -> list[Event]:
     """Refuses rows that a sink could not trust. `slices` gains those that it lacks."""
-    if len(rows) % EVENT.size:
+    width = event_layout(version).size // 8
+    if len(rows) % (width * 8):
         raise ValueError("its events are cut short")
     shorts, longs, doubles = _views(bytearray(rows))
     events: list[Event] = []
-    at, width = 0, EVENT.size // 8
+    at, unused_ids = 0, ids[::-1]
     while at < len(longs):
         time = doubles[at + _TIME]
         event = new_event(shorts[4 * at + _KIND], time, doubles[at + _RECORDED_OR_DELAY])
-        if event.kind == codes.MATCH:
-            event.delay, event.recorded_at = event.recorded_at, time
         event.truth = shorts[4 * at + _TRUTH]
         event.predicted = shorts[4 * at + _PREDICTED]
         event.group = shorts[4 * at + _GROUP]
         event.score = longs[at + _SCORE]
         if longs[at + _SLICE] != codes.WHOLE:
             event.slice = _slice_key(slices, longs[at + _SLICE])
+        if version > 1:
+            event.flags = shorts[4 * at + _FLAGS]
+            event.level = shorts[4 * at + _LEVEL]
+            event.previous = shorts[4 * at + _PREVIOUS]
+            event.id = unused_ids.pop() if shorts[4 * at + _HAS_ID] else None
+            event.amount = longs[at + _AMOUNT]
+            event.predicted_at = doubles[at + _PREDICTED_AT]
+            event.previous_time = doubles[at + _PREVIOUS_TIME]
+            event.delay = doubles[at + _DELAY]
+        elif event.kind == codes.MATCH:
+            event.delay, event.recorded_at = event.recorded_at, time
         events.append(event)
         at += width
     check_events(events, classes)
     return events
+
+
+def _is_example(event: Event) -> bool:
+    """Only the ids that the join gives to outcomes go in the log."""
+    return event.kind >= codes.MATCH and event.id is not None
 
 
 def check_events(events: list[Event], classes: int) -> None:
@@ -271,6 +371,34 @@ def pack_ids(events: list[Event]) -> bytes:
     return b"".join(keys)
 
 
+def _ids_of(events: list[Event], first_kind: int, last_kind: int) -> list[str]:
+    ids = []
+    for event in events:
+        if event.id is not None and first_kind <= event.kind <= last_kind:
+            ids.append(event.id)
+    return ids
+
+
+def _pack_texts(texts: list[str]) -> bytes:
+    return b"".join([_prefixed(text.encode("utf-8", "surrogatepass")) for text in texts])
+
+
+def _unpack_texts(data: bytes) -> list[str]:
+    texts, end = [], 0
+    while end < len(data):
+        start = end + LENGTH.size
+        end = start + LENGTH.unpack_from(data, end)[0]
+        texts.append(data[start:end].decode("utf-8", "surrogatepass"))
+    return texts
+
+
+def ids_by_key(events: list[Event], keys: bytes) -> dict[str, str]:
+    """The ids that `pack_ids` made these keys of, by the text that `attach_keys` gives."""
+    text = keys.decode("latin-1")
+    texts = [text[at : at + KEY_BYTES] for at in range(0, len(text), KEY_BYTES)]
+    return dict(zip(texts, _ids_of(events, codes.PREDICTION, codes.LABEL), strict=True))
+
+
 def attach_keys(events: list[Event], keys: bytes) -> None:
     """Give unpacked predictions and labels their keys, as text, in place of their ids."""
     text, at, size = keys.decode("latin-1"), 0, KEY_BYTES
@@ -297,16 +425,80 @@ def pack_sqlite_row(entry: Entry) -> bytes:
     )
 
 
-def unpack_sqlite_rows(rows: bytes) -> list[Entry]:
-    """From a `SQLITE_PLACED_ROW` for each."""
-    entries = []
+def unpack_sqlite_rows(rows: bytes, details: list[bytes] | None) -> list[Entry]:
+    """From a `SQLITE_PLACED_ROW` for each and, past version 1, the bytes that follow it."""
+    entries: list[Entry] = []
     for row in SQLITE_PLACED_ROW.iter_unpack(rows):
-        entry = Entry(row[1].decode("latin-1"))
+        key = row[1].decode("latin-1")
+        entry = Entry(key) if details is None else DetailedEntry(key)
         entry.place, entry.deadline, entry.time, entry.timeout = row[0], row[2], row[3], row[4]
         entry.slice_id, entry.truth, entry.predicted = row[5], row[6], row[7]
         entry.score, entry.state = row[8], row[9]
+        if details is not None and details[len(entries)] and isinstance(entry, DetailedEntry):
+            _unpack_details(entry, details[len(entries)])
         entries.append(entry)
     return entries
+
+
+def pack_details(entry: Entry) -> bytes:
+    if entry.state == codes.DONE:
+        return b""
+    flags, parts = entry.flags, b""
+    if flags & codes.FEEDBACK:
+        parts += SAMPLE_DETAILS.pack(entry.rank, entry.era)
+    if isinstance(entry, DetailedEntry):
+        details = entry
+        if details.amount != codes.NONE:
+            flags |= HAS_AMOUNT
+            parts += AMOUNT_DETAILS.pack(details.amount)
+        if flags & codes.CORRECTABLE and entry.state != codes.UNLABELLED:
+            earlier = details.earlier_labels.encode("utf-16-le")
+            parts += LABEL_DETAILS.pack(details.label_time, details.match_level, len(earlier))
+            parts += earlier
+        if details.id_text is not None:
+            parts += details.id_text.encode("utf-8", "surrogatepass")
+    return DETAIL_FLAGS.pack(flags) + parts if flags or parts else b""
+
+
+def _unpack_details(entry: DetailedEntry, data: bytes) -> None:
+    (flags,), at = DETAIL_FLAGS.unpack_from(data), DETAIL_FLAGS.size
+    entry.flags = flags & ~HAS_AMOUNT
+    if flags & codes.FEEDBACK:
+        entry.rank, entry.era = SAMPLE_DETAILS.unpack_from(data, at)
+        at += SAMPLE_DETAILS.size
+        if entry.rank >= codes.MAX_LEVEL or entry.era >= codes.ERAS:
+            raise ValueError(f"the waiting entry at {entry.place} is out of range")
+    if flags & HAS_AMOUNT:
+        (entry.amount,) = AMOUNT_DETAILS.unpack_from(data, at)
+        at += AMOUNT_DETAILS.size
+    if flags & codes.CORRECTABLE and entry.state != codes.UNLABELLED:
+        entry.label_time, entry.match_level, size = LABEL_DETAILS.unpack_from(data, at)
+        at += LABEL_DETAILS.size + size
+        entry.earlier_labels = data[at - size : at].decode("utf-16-le")
+    entry.id_text = data[at:].decode("utf-8", "surrogatepass") or None
+
+
+def pack_sample(join: Join) -> bytes:
+    """Empty if there is nothing to remember."""
+    sample = join.sample
+    if not (sample.predictions or sample.labels or any(sample.highest)):
+        return b""
+    numbers = sample.review_at, sample.settled_at, sample.era, sample.peak
+    dropped = join.predictions.dropped, join.labels.dropped
+    return SAMPLE.pack(*numbers, *dropped, *sample.highest, *sample.waiting)
+
+
+def unpack_sample(data: bytes, join: Join) -> None:
+    sample = join.sample
+    sample.review_at, sample.settled_at, sample.era, peak, *rest = SAMPLE.unpack(data)
+    join.predictions.dropped, join.labels.dropped, *rest = rest
+    if not 0 <= sample.era < codes.ERAS or max(rest[: codes.ERAS]) > codes.MAX_LEVEL:
+        raise ValueError("the state of its sample is out of range")
+    for era, level in enumerate(rest[: codes.ERAS]):
+        sample.highest[era] = level
+    for index, count in enumerate(rest[codes.ERAS :]):
+        sample.count(index // codes.MAX_LEVEL, index % codes.MAX_LEVEL, count)
+    sample.level, sample.peak = sample.highest[sample.era], peak
 
 
 # Log entries and checkpoints
@@ -328,34 +520,58 @@ def encode_write(write: Write) -> EncodedWrite:
     notes = write.notes | {"slices": list(slice_values(write.events).items())}
     notes = _marked({key: value for key, value in notes.items() if value}, write.version)
     text = json.dumps(notes, separators=(",", ":"))
-    return EncodedWrite(_framed(text), pack_events(write.events), pack_ids(write.events))
+    rows = pack_events(write.events, write.version)
+    return EncodedWrite(_framed(text), rows, pack_ids(write.events))
+
+
+def join_settings(write: Write) -> JoinSettings:
+    """Those that the write's version can hold."""
+    return write.join._replace(relabel=False, keeps_ids=False) if write.version == 1 else write.join
 
 
 def lua_arguments(write: Write) -> list[Any]:
-    """A write as append.lua takes it."""
+    """A write as append.lua takes it. Ids are ranked here, to spare Redis the hashing."""
+    join, ranks, texts = join_settings(write), b"", b""
+    if write.version > 1:
+        ranks = bytes(map(rank_of, _ids_of(write.events, codes.PREDICTION, codes.LABEL)))
+    if join.keeps_ids:
+        texts = _pack_texts(_ids_of(write.events, codes.PREDICTION, codes.PREDICTION))
     return [
         write.writer,
         write.sequence,
         *encode_write(write),
         write.now,
-        *write.join[:3],
-        EXPIRED_AT_A_TIME,
+        join.timeout,
+        join.max_pending,
+        join.default_label,
+        write.version,
+        int(join.relabel),
+        ranks,
+        texts,
     ]
 
 
-def encode_entry(notes: bytes, join_counts: Sequence[int], rows: bytes) -> bytes:
-    return notes + JOIN_COUNTS.pack(*join_counts) + rows
+def encode_entry(
+    version: int, notes: bytes, join_counts: Sequence[int], rows: bytes, events: list[Event]
+) -> bytes:
+    """Of `events`, which `rows` were packed from, it takes the ids."""
+    if version == 1:
+        return notes + JOIN_COUNTS.pack(*join_counts[: codes.JOIN_COUNTS]) + rows
+    ids = _pack_texts(_ids_of(events, codes.MATCH, codes.CORRECTION))
+    return notes + ALL_JOIN_COUNTS.pack(*join_counts) + _prefixed(ids) + rows
 
 
 def decode_entry(entry: bytes, classes: int) -> LogEntry:
     text, rest = _unframed(entry)
     notes = json.loads(text)
-    _version_of(notes)
+    version = _version_of(notes)
     if "upgrade" in notes:
-        notes = {}
+        notes, version = {}, 1
+    counts = JOIN_COUNTS if version == 1 else ALL_JOIN_COUNTS
+    ids, rows = (b"", rest[counts.size :]) if version == 1 else _unframed(rest[counts.size :])
     slices = {each: SliceKey(each, tuple(values)) for each, values in notes.get("slices", ())}
-    events = unpack_events(rest[JOIN_COUNTS.size :], classes, slices)
-    return LogEntry(notes, JOIN_COUNTS.unpack_from(rest), events)
+    events = unpack_events(rows, version, classes, slices, _unpack_texts(ids))
+    return LogEntry(notes, counts.unpack_from(rest), events)
 
 
 def encode_checkpoint(state: dict[str, Any], version: int) -> tuple[bytes, int]:
@@ -388,7 +604,11 @@ def _marked(fields: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def _framed(text: str) -> bytes:
-    return LENGTH.pack(len(text)) + text.encode("ascii")
+    return _prefixed(text.encode("ascii"))
+
+
+def _prefixed(data: bytes) -> bytes:
+    return LENGTH.pack(len(data)) + data
 
 
 def _unframed(data: bytes) -> tuple[bytes, bytes]:

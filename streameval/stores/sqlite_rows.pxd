@@ -2,8 +2,8 @@ cimport cython
 
 from streameval cimport codes
 from streameval.join.join cimport Join
-from streameval.join.entries cimport Entry, Queue
-from streameval.stores.format cimport pack_sqlite_row, unpack_sqlite_rows
+from streameval.join.entries cimport DetailedEntry, Entry, Queue
+from streameval.stores.format cimport pack_details, pack_sqlite_row
 
 
 @cython.final
@@ -13,5 +13,9 @@ cdef class JoinRows:
 
     @cython.locals(shard=dict, number=cython.longlong, entry=Entry, earlier=Entry, queue=Queue)
     cdef _load(self, list entries, bint queued)
-    @cython.locals(entry=Entry, queue=Queue, state=int, number=object)
+    @cython.locals(entry=Entry, queue=Queue, state=int, stays=bint, number=object)
     cpdef changes(self, ticket)
+
+
+@cython.locals(details=DetailedEntry)
+cdef bint _is_revised(Entry entry) except -1

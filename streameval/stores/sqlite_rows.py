@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from streameval import codes
-from streameval.join.entries import Entry, Queue
+from streameval.join.entries import DetailedEntry, Entry, Queue
 from streameval.join.join import Join
-from streameval.stores.format import TICKET_BITS, pack_sqlite_row, unpack_sqlite_rows
+from streameval.stores.format import TICKET_BITS, pack_details, pack_sqlite_row
 
 
 class Changes(NamedTuple):
@@ -18,22 +18,21 @@ class Changes(NamedTuple):
     """The keys of the entries that are gone."""
     taken: list[int]
     """The places to insert."""
-    rows: bytes
-    """A `SQLITE_ROW` for each of those."""
+    rows: list[bytes]
+    """A `SQLITE_ROW` for each of those, followed by any details."""
 
 
 class JoinRows:
-    """`found` holds the batch's ids, and `oldest` as many of each queue's as may have to leave."""
+    """`oldest` holds as many of each queue's entries as may have to leave, and `found` others."""
 
-    def __init__(self, join: Join, oldest: bytes, found: bytes, sizes: list[int]) -> None:
+    def __init__(self, join: Join, oldest: list[Entry], found: list[Entry]) -> None:
         self.join = join
         self.queues: list[Queue] = [join.matched, join.labels, join.predictions]
         self.loaded: list[Entry] = []
         self.places: list[int] = []
         self.states: list[int] = []
-        self._load(sorted(unpack_sqlite_rows(oldest), key=attrgetter("place")), True)
-        self._load(unpack_sqlite_rows(found), False)
-        self.join.matched.size, self.join.labels.size, self.join.predictions.size = sizes
+        self._load(sorted(oldest, key=attrgetter("place")), True)
+        self._load(found, False)
 
     def _load(self, entries: list[Entry], queued: bool) -> None:
         for entry in entries:
@@ -51,24 +50,30 @@ class JoinRows:
                 if queued:
                     queue.unswept.append(entry)
 
-    def sizes(self) -> list[int]:
-        return [self.join.matched.size, self.join.labels.size, self.join.predictions.size]
-
     def changes(self, ticket: int) -> Changes:
-        """New places have tickets from `ticket` on."""
+        """New places have tickets from `ticket` on. What the sample has dropped is forgotten."""
         vacated, forgotten, taken, rows = [], [], [], []
         for entry, place, state in zip(self.loaded, self.places, self.states, strict=True):
-            if entry.state != state:
+            queue = self.queues[place >> TICKET_BITS]
+            stays = queue.keeps(entry)
+            if entry.state != state or _is_revised(entry):
                 vacated.append(place)
                 if entry.state == codes.GONE:
                     forgotten.append(entry.key)
-                elif entry.state == codes.HELD:  # it keeps its place in the queue
+                elif stays:  # it keeps its place in the queue
                     taken.append(place)
-                    rows.append(pack_sqlite_row(entry))
+                    rows.append(pack_sqlite_row(entry) + pack_details(entry))
         for number in range(3):
             queue = self.queues[number]
             for entry in (*queue.swept, *queue.unswept):
-                if entry.place == codes.NONE and queue.holds(entry):
+                if entry.place == codes.NONE and queue.keeps(entry):
                     taken.append(number << TICKET_BITS | ticket + len(taken))
-                    rows.append(pack_sqlite_row(entry))
-        return Changes(vacated, "".join(forgotten).encode("latin-1"), taken, b"".join(rows))
+                    rows.append(pack_sqlite_row(entry) + pack_details(entry))
+        return Changes(vacated, "".join(forgotten).encode("latin-1"), taken, rows)
+
+
+def _is_revised(entry: Entry) -> bool:
+    if not isinstance(entry, DetailedEntry):
+        return False
+    details = entry
+    return details.is_revised
