@@ -255,6 +255,20 @@ def test_logits_leave_a_models_other_methods_their_meaning(fraud, fitted, method
     assert (fraud.snapshot().n, fraud.snapshot().accuracy) == (rows, 1)
 
 
+def test_amounts_come_with_a_wrapped_call(new_monitor, registry):
+    monitor = new_monitor()
+    echoed = monitor.wrap(lambda result: result)
+    echoed(1, prediction_id=0, prediction_amount=1.5)
+    echoed([1], prediction_ids=[1], prediction_amounts=[10])
+    echoed([1], prediction_ids=[2], prediction_amounts=pd.Series([100], index=[7]))
+    echoed([1, 0], prediction_ids=[3, 4], prediction_amounts=np.array([1000, 7]))
+    echoed([0, 0], prediction_ids=[5, 6], prediction_amount=20)
+    echoed(1, prediction_id=7, prediction_amount=1, prediction_amounts=[1])
+    monitor.record_labels(range(8), [1] * 8)
+    assert cells(monitor.snapshot().by_amount) == (1111.5, 0, 47, 0)
+    assert errors(registry) == {"wrapper_fault": 1}
+
+
 def test_one_row_may_have_columns_for_its_tags(new_monitor, registry):
     monitor = new_monitor(by=["region"])
     wrapped, frame = monitor.wrap(lambda: np.array([1])), pd.DataFrame({"region": ["eu"]})
