@@ -42,7 +42,7 @@ OWNERS = {
     "prometheus_client": ("prometheus", "monitor", "cli", "demo"),
     "river": ("integrations.river", "demo"),
     "redis": ("stores.redis",),
-    "sqlite3": ("stores.sqlite", "stores.sqlite_join"),
+    "sqlite3": ("stores.sqlite", "stores.sqlite_file", "stores.sqlite_join"),
     "pyspark": ("spark",),
 }
 

@@ -1,7 +1,7 @@
 """What a monitor asks of the place where its state lives."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from streameval.counts.commands import Command
 from streameval.counts.state import MonitorState
@@ -9,6 +9,9 @@ from streameval.errors import Reason
 from streameval.event import Event
 from streameval.runtime.lock import Lock
 from streameval.sink import Sink
+
+if TYPE_CHECKING:
+    from streameval.stores.profiles import Profile
 
 # The `store_id` of a process that has not yet read its store, and so has only zeros.
 UNREACHED_STORE = "unreached"
@@ -18,6 +21,15 @@ class Status(NamedTuple):
     up: bool
     buffered: int
     errors: Mapping[str, int]
+
+
+class StoredSettings(NamedTuple):
+    """Settings that some process has announced, and that every process keeps up."""
+
+    id: str
+    description: str
+    announced: float
+    """When a process last announced them, in epoch seconds. One that runs does so daily."""
 
 
 class Backend(Protocol):
@@ -47,6 +59,20 @@ class Backend(Protocol):
 
     def refresh(self) -> Callable[[float], None]:
         """Start bringing the state up to date. The result waits for that, up to some seconds."""
+
+    def wait_until_read(self) -> None:
+        """Wait for the store's first reading, for as long as that makes progress."""
+
+    def unread_reason(self) -> str | None:
+        """Why the state says nothing yet, if the store has never been read."""
+
+    def profiles(self) -> list["Profile"]:
+        """What processes have announced to the store, the latest last."""
+
+    def stored_settings(self) -> list[StoredSettings]: ...
+
+    def drop_settings(self, ids: Sequence[str]) -> None:
+        """Stop keeping up these stored settings. An unknown id is a ValueError."""
 
     def status(self) -> Status: ...
 

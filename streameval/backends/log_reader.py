@@ -1,92 +1,145 @@
 """The reading half of a shared store: keeps a replica level with the log."""
 
+import time
 from collections.abc import Callable
 from math import inf
 
 from streameval.backends.backend import UNREACHED_STORE
+from streameval.backends.clock_sync import ClockSync
 from streameval.backends.replica import Replica
+from streameval.runtime.background import Silence
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.stores import format
 from streameval.stores.profiles import Schema
-from streameval.stores.store import Opened, Refused, Store, Tail, Vanished
+from streameval.stores.store import Opened, Refused, Store, Tail
 
 
 class LogReader:
-    """One thread drives it. Others read `replica` while they hold the lock."""
+    """One thread drives it. Others read `replica` while they hold the lock.
+
+    A store that fails over may come back with another history, of any length. So each read checks
+    that the entry before the new ones is still the one that the replica ended on.
+    """
 
     def __init__(
-        self, name: str, schema: Schema, clock: Clock, lock: Lock, on_loss: Callable[[], None]
+        self,
+        name: str,
+        schema: Schema,
+        store: Store,
+        clock: Clock,
+        clock_sync: ClockSync,
+        lock: Lock,
+        on_loss: Callable[[], None],
     ) -> None:
-        self._name, self._schema, self._clock, self._lock = name, schema, clock, lock
-        self._on_loss = on_loss
-        self.replica = Replica(schema, clock, lock)
-        self.opened = Opened(UNREACHED_STORE, "", "")
-        self.is_open = False
+        self._name, self._schema, self._store = name, schema, store
+        self._clock, self._clock_sync, self._lock, self._on_loss = clock, clock_sync, lock, on_loss
+        self.silence = Silence()
+        self.replica = Replica(name, schema, clock, lock)
+        self.store_id = UNREACHED_STORE
+        self.has_read = self.is_open = False
         self.version = 1  # of the monitor's data in the store
         self.due = inf
+        self.read_at = -inf
+        self._opened = Opened(UNREACHED_STORE, "", "")
         self._checkpoint_position = 0
+        self._must_reload = True
+        self._has_lost = False
 
-    def open(self, store: Store, *, create: bool) -> None:
-        """Check the store and read it afresh, as it may have been replaced or rolled back."""
-        opened = store.open(self._name, self._schema.to_json(1) if create else None)
+    def open(self, *, create: bool) -> None:
+        """Check the store, which may have been replaced or upgraded. `catch_up` comes next."""
+        with self.silence:
+            opened = self._store.open(self._name, self._schema.to_json(1) if create else None)
         self._schema.require(Schema.from_json(opened.schema), self._name)
-        earlier, position = self.opened, self.replica.position
-        self._reload(store, store.read(-1))
-        self.opened, self.is_open = opened, True
         self.version = format.decode_schema(opened.schema).version
-        is_replaced = format.history_of(earlier.epoch) != format.history_of(opened.epoch)
-        if earlier.epoch and (is_replaced or self.replica.position < position):
+        if opened != self._opened:
+            self._must_reload = True
+            if self.has_read and format.history_of(opened.epoch) != format.history_of(
+                self._opened.epoch
+            ):
+                self.note_loss()
+        self._opened, self.is_open = opened, True
+
+    def upgrade(self, version: int) -> None:
+        """Raise the monitor's format version. All that it holds stays readable as it is."""
+        epoch = format.upgraded_epoch(self._opened.epoch, version)
+        with self.silence:
+            self._store.upgrade(self._schema.to_json(version), epoch, format.upgrade_entry(version))
+        self.open(create=False)
+        self.catch_up()
+
+    def note_loss(self) -> None:
+        """The store lacks what it once had. The next `catch_up` starts over, and reports it."""
+        self._has_lost = self._must_reload = True
+
+    def catch_up(self) -> None:
+        if self._must_reload or not self._follow(self.replica):
+            self._reload()
+
+    def compact(self) -> None:
+        checkpoint = self.replica.checkpoint_if_due(self._checkpoint_position, self.version)
+        # A clock that has jumped has aged this replica's time windows.
+        if checkpoint is not None and not self._clock_sync.has_jumped:
+            with self.silence:
+                self._store.save(*checkpoint)
+
+    def _reload(self) -> None:
+        self._must_reload = True
+        earlier, replica = self.replica, self._load()
+        with self._lock:
+            replica.state.report_differences(earlier.state, self._clock.latest)
+            self.replica, self.store_id, self.has_read = replica, self._opened.store_id, True
+        has_shrunk = (
+            replica.position < earlier.position or replica.state.outcomes < earlier.state.outcomes
+        )
+        has_lost, self._has_lost, self._must_reload = self._has_lost, False, False
+        if has_lost or has_shrunk:
             self._on_loss()
 
-    def upgrade(self, store: Store, version: int) -> None:
-        """Raise the monitor's format version. All that it holds stays readable as it is."""
-        epoch = format.upgraded_epoch(self.opened.epoch, version)
-        store.upgrade(self._schema.to_json(version), epoch, format.upgrade_entry(version))
-        self.open(store, create=False)
-
-    def follow_upgrade(self, store: Store) -> bool:
-        """Open the monitor again if another process has upgraded it, and say whether one had."""
-        schema = store.monitors().get(self._name)
-        if schema is None or schema == self.opened.schema:
-            return False
-        self.open(store, create=False)
-        return True
-
-    def catch_up(self, store: Store) -> None:
-        tail = store.read(self.replica.position)
-        if tail.head < self.replica.position:
-            raise Vanished("its log has gone back to an earlier state")
-        if tail.checkpoint is not None or not self._fold(store, self.replica, tail):
-            self._reload(store, tail if tail.checkpoint is not None else store.read(-1))
-
-    def compact(self, store: Store) -> None:
-        self.replica.compact(store, self._checkpoint_position, self.version)
-
-    def _reload(self, store: Store, tail: Tail) -> None:
+    def _load(self) -> Replica:
         while True:
-            replica = Replica(self._schema, self._clock, self._lock)
+            tail, _ = self._read(-1)
+            replica = Replica(self._name, self._schema, self._clock, self._lock)
             if tail.checkpoint is not None:
                 replica.restore(tail.checkpoint, tail.checkpoint_position)
-            if self._fold(store, replica, tail):
-                break
-            tail = store.read(-1)
-        with self._lock:
-            replica.state.report_differences(self.replica.state, self._clock.latest)
-            self.replica = replica
+            self._fold(replica, tail)
+            if replica.position >= tail.head or self._follow(replica):
+                return replica
 
-    def _fold(self, store: Store, replica: Replica, tail: Tail) -> bool:
-        """Fold up to the tail's head, unless the log is trimmed past the replica meanwhile."""
-        self._clock.read()
-        head = tail.head
-        while True:
-            self.due, self._checkpoint_position = tail.due, tail.checkpoint_position
-            if replica.position < head and not tail.entries:
+    def _follow(self, replica: Replica) -> bool:
+        """Fold up to the log's present head. False if the replica has to be loaded again."""
+        head = inf
+        while replica.position < head:
+            tail, has_clock_moved = self._read(replica.position)
+            if tail.checkpoint is not None:  # the log was trimmed past the replica
+                return False
+            is_other_log = tail.mark_before != replica.mark
+            if tail.head < replica.position or (is_other_log and tail.mark_before and replica.mark):
+                self.note_loss()
+                return False
+            if is_other_log or has_clock_moved:
+                return False
+            self._fold(replica, tail)
+            head = min(head, tail.head)
+        return True
+
+    def _read(self, after: int) -> tuple[Tail, bool]:
+        """Also says whether the clock was corrected, which leaves time windows in doubt."""
+        asked_at = time.monotonic()
+        with self.silence:
+            tail = self._store.read(after)
+        has_clock_moved = self._clock_sync.compare(tail.time, time.monotonic() - asked_at)
+        self.read_at = self._clock.read()
+        return tail, has_clock_moved
+
+    def _fold(self, replica: Replica, tail: Tail) -> None:
+        self.due, self._checkpoint_position = tail.due, tail.checkpoint_position
+        try:
+            if replica.position < tail.head and not tail.entries:
                 raise Refused(f"it is corrupt: log entry {replica.position + 1} is missing")
             for entry in tail.entries:
                 replica.fold(entry)
-            if replica.position >= head:
-                return True
-            tail = store.read(replica.position)
-            if tail.checkpoint is not None:
-                return False
+        except Exception:
+            self._must_reload = True  # the replica may have half of an entry
+            raise
+        replica.mark = tail.mark_after

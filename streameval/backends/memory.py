@@ -1,25 +1,28 @@
 """State that stays in this process."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from streameval.alarms.callbacks import AlarmCallback
-from streameval.backends.backend import Status
+from streameval.backends.backend import Status, StoredSettings
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
 from streameval.errors import Reason, logger
 from streameval.event import Event
 from streameval.join.join import Join
+from streameval.runtime import forks
 from streameval.runtime.clock import Clock
-from streameval.runtime.forks import ForkAware
 from streameval.runtime.lock import Lock
 from streameval.settings import Settings
 from streameval.sink import LockedSink, Sink
 
+if TYPE_CHECKING:
+    from streameval.stores.profiles import Profile
+
 EXPIRED_AT_A_TIME = 1000
 
 
-class MemoryBackend(ForkAware):
+class MemoryBackend(forks.ForkAware):
     store_id = None
 
     def __init__(
@@ -37,6 +40,7 @@ class MemoryBackend(ForkAware):
         self.sink: Sink = LockedSink(self.lock, self._join)
         self.local_state = self.state
         self.watch_forks()
+        self.lock.callback_due = forks.is_uwsgi_master()
 
     def record_batch(self, chunks: Iterable[list[Event]], *, may_wait: bool) -> None:
         for events in chunks:
@@ -56,10 +60,26 @@ class MemoryBackend(ForkAware):
 
     def refresh(self) -> Callable[[float], None]:
         now = self._clock.read()
-        while now >= self._join.due:
+        # A signal handler may have interrupted the join half-way through an event.
+        while now >= self._join.due and not self.lock.is_held_here():
             with self.lock:
                 self._join.expire(now, EXPIRED_AT_A_TIME)
         return lambda seconds: None
+
+    def wait_until_read(self) -> None:
+        pass
+
+    def unread_reason(self) -> None:
+        return None
+
+    def profiles(self) -> list["Profile"]:
+        return []
+
+    def stored_settings(self) -> list[StoredSettings]:
+        return []
+
+    def drop_settings(self, ids: Sequence[str]) -> None:
+        raise ValueError(f"monitor {self._name!r} has no store, and so no stored settings")
 
     def status(self) -> Status:
         with self.lock:
@@ -75,6 +95,7 @@ class MemoryBackend(ForkAware):
         pass
 
     def _after_release(self) -> None:
+        forks.notice()
         forked, self._forked = self._forked, False
         if forked:
             logger.warning(
@@ -83,6 +104,8 @@ class MemoryBackend(ForkAware):
                 self._name,
             )
         self._on_alarm.deliver(self.state.transitions, self.count_error)
+        if forks.is_uwsgi_master():
+            self.lock.callback_due = True  # so that a worker's first call notices the fork
 
     def before_fork(self) -> None:
         self.lock.__enter__()  # so that the child's copy is not half-way through an event
@@ -93,4 +116,7 @@ class MemoryBackend(ForkAware):
     def after_fork_in_child(self) -> None:
         self.lock.reset()
         self._on_alarm.reset()
+        self._forked = self.lock.callback_due = True
+
+    def after_unnoticed_fork(self) -> None:
         self._forked = self.lock.callback_due = True

@@ -3,24 +3,34 @@
 import struct
 import zlib
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
+from streameval.backends.announced import Announced, describe
+from streameval.backends.presence import Presence
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
+from streameval.errors import logger
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.stores.format import decode_checkpoint, decode_entry, encode_checkpoint
 from streameval.stores.profiles import Profile, Schema
-from streameval.stores.store import Refused, Store
+from streameval.stores.store import Refused
 
-ANNOUNCE_EVERY = 86_400
-PROFILE_LIFETIME = 35 * 86_400
-MAX_PROFILES = 32
 MIN_LOG_BYTES = 256 << 10  # before a checkpoint is worth writing
 MAX_LOG_BYTES = 32 << 20
 MIN_ENTRY_BYTES = 256  # about what an entry costs a store, however small
 KEPT_LOG_BYTES = 64 << 10
+
+
+class Checkpoint(NamedTuple):
+    """The arguments of `Store.save`."""
+
+    data: bytes
+    position: int
+    mark: str
+    trim_to: int
 
 
 class Replica:
@@ -30,12 +40,14 @@ class Replica:
     process can write the checkpoint for all.
     """
 
-    def __init__(self, schema: Schema, clock: Clock, lock: Lock) -> None:
+    def __init__(self, name: str, schema: Schema, clock: Clock, lock: Lock) -> None:
         self.state = MonitorState(len(schema.classes), schema.positive, clock, lock)
         self.position = 0
-        # Each with the time when it was last announced; the latest comes last.
-        self.profiles: dict[Hashable, tuple[Profile, float]] = {}
-        self._lock = lock
+        self.mark = ""  # of the entry at `position`
+        self.announced = Announced()
+        self.presence = Presence()
+        self._name, self._schema, self._lock = name, schema, lock
+        self._dropped_at = 0  # the position of the last entry that dropped settings
         self._checkpoint_bytes = 0
         self._unsaved: deque[tuple[int, int]] = deque()  # the position and size of each entry
         self._unsaved_bytes = 0
@@ -43,18 +55,25 @@ class Replica:
     def restore(self, checkpoint: bytes, position: int) -> None:
         with _refusing_damage("its checkpoint"):
             stored, self._checkpoint_bytes = decode_checkpoint(checkpoint)
-            self._adopt([(Profile.from_json(text), seen) for text, seen in stored["profiles"]])
+            profiles = [(Profile.from_json(text), seen) for text, seen in stored["profiles"]]
+            self._adopt(Announced(profiles))
+            if "presence" in stored:
+                self.presence.restore(stored["presence"])
             self.state.restore(stored["ledger"])
         self.position = position
 
     def fold(self, entry: bytes) -> None:
         with _refusing_damage(f"log entry {self.position + 1}"):
             notes, join_counts, events = decode_entry(entry, self.state.scope_settings.classes)
+            if "writer" in notes:
+                self.presence.observe(notes["writer"])
             with self._lock:
                 if "profile" in notes:
                     self._announce(*notes["profile"])
                 self.state.max_slices = notes.get("max_slices", self.state.max_slices)
                 self.state.record_all(events)
+                if "drop_settings" in notes:
+                    self._drop(notes["drop_settings"])
                 if "command" in notes:
                     commands.apply(notes["command"], self.state)
                 self.state.add_join_counts(join_counts)
@@ -64,36 +83,41 @@ class Replica:
         self._unsaved.append((self.position, max(len(entry), MIN_ENTRY_BYTES)))
         self._unsaved_bytes += self._unsaved[-1][1]
 
-    def knows(self, profile: Profile, now: float) -> bool:
-        """Whether the profile has been announced lately."""
-        return profile.key in self.profiles and now - self.profiles[profile.key][1] < ANNOUNCE_EVERY
-
     def _announce(self, text: str, time: float) -> None:
         profile = Profile.from_json(text)
-        others = [
-            (other, seen)
-            for other, seen in self.profiles.values()
-            if other.key != profile.key and seen > time - PROFILE_LIFETIME
-        ]
-        self._adopt([*others, (profile, time)][-MAX_PROFILES:])
+        announced = self.announced.including(profile, time)
+        # Our own processes check before they announce, but an earlier release does not.
+        slices = len(self.state.slices)
+        refusal = profile not in self.announced and announced.memory_refusal(self._schema, slices)
+        if refusal:
+            message = "monitor %r ignores another process's %s: %s"
+            logger.warning(message, self._name, describe(profile), refusal)
+        else:
+            self._adopt(announced)
 
-    def _adopt(self, announced: list[tuple[Profile, float]]) -> None:
-        plan = Profile.plan([profile for profile, _ in announced])
-        self.state.configure(plan, announced[-1][1] if announced else 0.0)
-        self.profiles = {profile.key: (profile, seen) for profile, seen in announced}
+    def _drop(self, texts: list[str]) -> None:
+        self._adopt(self.announced.without(map(Profile.from_json, texts)))
+        self._dropped_at = self.position + 1
 
-    def compact(self, store: Store, checkpoint_position: int, version: int) -> None:
-        """Write a checkpoint once the log behind the last one has outgrown it."""
+    def _adopt(self, announced: Announced) -> None:
+        time = announced.entries[-1][1] if announced.entries else 0.0
+        self.state.configure(announced.plan(), time)
+        self.announced = announced
+
+    def checkpoint_if_due(self, checkpoint_position: int, version: int) -> Checkpoint | None:
+        """One is due once the log behind the last has outgrown it, or settings were dropped."""
         while self._unsaved and self._unsaved[0][0] <= checkpoint_position:
             self._unsaved_bytes -= self._unsaved.popleft()[1]
         # A clock that is behind, as a backfill's is, has moved everyone's recent outcomes into its
         # own present. It leaves the checkpoint to others for as long as it can.
         least = MAX_LOG_BYTES if self.state.clock.is_behind else MIN_LOG_BYTES
-        if self._unsaved_bytes < max(least, self._checkpoint_bytes):
-            return
-        profiles = [(profile.to_json(), seen) for profile, seen in self.profiles.values()]
+        has_dropped = self._dropped_at > checkpoint_position and not self.state.clock.is_behind
+        if self._unsaved_bytes < max(least, self._checkpoint_bytes, 1) and not has_dropped:
+            return None
+        profiles = [(profile.to_json(), seen) for profile, seen in self.announced.entries]
         with self._lock:
-            stored = {"profiles": profiles, "ledger": self.state.dump()}
+            stored: dict[str, object] = {"profiles": profiles, "ledger": self.state.dump()}
+        stored["presence"] = self.presence.dump()
         checkpoint, self._checkpoint_bytes = encode_checkpoint(stored, version)
         # The newest entries stay, which spares readers that are a little behind a reload.
         trim_to, room = self.position, max(KEPT_LOG_BYTES, self._checkpoint_bytes // 2)
@@ -102,7 +126,7 @@ class Replica:
             if room < 0:
                 break
             trim_to = position - 1
-        store.save(checkpoint, self.position, trim_to)
+        return Checkpoint(checkpoint, self.position, self.mark, trim_to)
 
 
 @contextmanager

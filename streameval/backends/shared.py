@@ -1,37 +1,38 @@
 """State that lives in a store. Recording stays local, and a background thread does the rest."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback
-from streameval.backends.backend import Status
-from streameval.backends.log_reader import LogReader
-from streameval.backends.writer import Writer
+from streameval.backends.announced import id_of
+from streameval.backends.backend import Status, StoredSettings
+from streameval.backends.sync import Sync
+from streameval.backends.writer import Writer, drop_settings
 from streameval.counts.commands import Command
 from streameval.counts.state import MonitorState
 from streameval.errors import RateLimitedLog, Reason, StoreError
 from streameval.event import Event
 from streameval.join.join import JoinSettings
-from streameval.runtime import exits
-from streameval.runtime.background import BackgroundLoop
+from streameval.runtime import exits, forks
+from streameval.runtime.background import INTERVAL, BackgroundLoop
 from streameval.runtime.clock import Clock
-from streameval.runtime.forks import ForkAware
 from streameval.runtime.lock import Lock
 from streameval.settings import MAX_PENDING, MAX_SLICES, Settings
 from streameval.sink import Sink
 from streameval.stores.profiles import Profile, Schema
-from streameval.stores.store import Busy, Full, Refused, Store, Vanished
+from streameval.stores.store import Busy, Misconfigured, Refused, Store
 from streameval.stores.urls import connector
 
 PATIENCE = 2.0  # seconds of a locked or silent store before it counts as down
 WAIT_WHEN_DOWN = 0.2
-EXPIRY_SECONDS = 0.5  # spent on expiry in one round
 BUSY_PAUSE = 0.005  # lets a fork in between attempts
+IDLE_INTERVAL = 2.0
 
 
-class SharedBackend(ForkAware):
+class SharedBackend(forks.ForkAware):
     """Raises `StoreError` if the store refuses the monitor. A store that is down is no error."""
 
     local_state = None
@@ -46,11 +47,10 @@ class SharedBackend(ForkAware):
         clock: Clock,
         on_alarm: AlarmCallback | None,
     ) -> None:
-        self._name, self._connect, self._schema = name, connect, schema
-        self._profile = profile
+        self._name, self._connect, self._schema, self._profile = name, connect, schema, profile
         self._writer, self._clock, self._on_alarm = writer, clock, on_alarm
         self._log = RateLimitedLog(name)
-        self._constructed = self._announced = self._closed = False
+        self._constructed = self._closed = False
         self.sink: Sink = writer.sink
         self.lock = Lock()
         self.lock.callback = self._deliver_transitions
@@ -91,31 +91,38 @@ class SharedBackend(ForkAware):
 
     def _start_afresh(self) -> None:
         self._store = self._connect()
-        self._log_reader = LogReader(self._name, self._schema, self._clock, self.lock, self._lost)
-        self._loop = BackgroundLoop(f"streameval {self._name}", self._round, self._disconnect)
+        self._sync = Sync(
+            *(self._name, self._store, self._schema, self._profile),
+            *(self._writer, self._clock, self.lock, self._report),
+        )
+        self._loop = BackgroundLoop(f"streameval {self._name}", self._round, self._sync.disconnect)
         self._busy_since: float | None = None
-        self._folded = 0  # of this process's events, how many its state has
+        self._active_at = time.monotonic()
 
     def after_fork_in_child(self) -> None:
         self.lock.reset()
         self._writer.reset()
+        self._start_in_child()
+
+    def after_unnoticed_fork(self) -> None:
+        self._writer.lock.callback_due = False
+        self._writer.reset_after_unnoticed_fork()
+        self._start_in_child()
+
+    def _start_in_child(self) -> None:
         if self._on_alarm is not None:
             self._on_alarm.reset()
+        has_announced = self._sync.has_announced
         self._start_afresh()
-        self._writer.lock.callback_due = True  # the thread starts only if the child records
+        self._sync.has_announced = has_announced
+        self._writer.lock.callback_due = (
+            True  # the thread starts only if the child has a use for it
+        )
 
-    @property
-    def state(self) -> MonitorState:
-        return self._log_reader.replica.state
-
-    @property
-    def store_id(self) -> str:
-        return self._log_reader.opened.store_id
-
-    def profiles(self) -> list[Profile]:
-        return [profile for profile, _ in self._log_reader.replica.profiles.values()]
+    # Recording
 
     def record_batch(self, chunks: Iterable[list[Event]], *, may_wait: bool) -> None:
+        forks.notice()
         for events in chunks:
             may_wait = may_wait and self._wait_for_room(len(events))
             self._writer.add_events(events, whole=may_wait)
@@ -124,7 +131,7 @@ class SharedBackend(ForkAware):
         """False if the store is down."""
         outbox, loop = self._writer.outbox, self._loop
         while not loop.error and outbox.size and outbox.size + size > outbox.limit:
-            if not loop.wait(loop.ask(), 5 * PATIENCE):
+            if self._blocks_the_thread() or not loop.wait(loop.ask(), 5 * PATIENCE):
                 return False
         return not loop.error
 
@@ -138,165 +145,224 @@ class SharedBackend(ForkAware):
     def count_error(self, reason: Reason) -> None:
         self._writer.count_error(reason)
 
+    # Reading
+
+    @property
+    def state(self) -> MonitorState:
+        return self._sync.reader.replica.state
+
+    @property
+    def store_id(self) -> str:
+        return self._sync.reader.store_id
+
     def refresh(self) -> Callable[[float], None]:
-        if self._closed:
+        forks.notice()
+        if self._closed or self._blocks_the_thread():
             return lambda seconds: None
-        loop, target = self._loop, self._writer.accepted()
+        loop, sync, target = self._loop, self._sync, self._writer.accepted()
         first_ticket = loop.ask()
 
         def wait(seconds: float) -> None:
-            if loop.error or loop.round_age > PATIENCE:
+            if self._is_failing():
                 seconds = min(seconds, WAIT_WHEN_DOWN)
             deadline, ticket = time.monotonic() + seconds, first_ticket
             while loop.wait(ticket, deadline - time.monotonic()):
-                if loop.error or self._busy_since or self._folded >= target:
+                if loop.error or self._busy_since or sync.folded >= target:
                     return
                 ticket = loop.ask()  # this process's own events take more than one round
 
         return wait
 
-    def status(self) -> Status:
-        with self.lock:
-            errors = self._writer.errors_after(self._log_reader.replica.position)
-            errors.update(self.state.errors)
-        return Status(self._is_up(), self._writer.outbox.size, errors)
+    def wait_until_read(self) -> None:
+        forks.notice()
+        loop, reader = self._loop, self._sync.reader
+        if reader.has_read or self._closed or self._blocks_the_thread() or loop.is_current_thread:
+            return
+        ticket = loop.ask()
+        while not (reader.has_read or self._closed or self._is_failing()):
+            if loop.wait(ticket, WAIT_WHEN_DOWN):
+                ticket = loop.ask()
 
-    def _is_up(self) -> bool:
-        loop = self._loop
-        return self._log_reader.is_open and not loop.error and loop.round_age <= PATIENCE
+    def unread_reason(self) -> str | None:
+        if self._sync.reader.has_read:
+            return None
+        cause = self._trouble() if self._is_failing() else "it is still being loaded"
+        return f"{self._store.description} has not been read yet: {cause}"
+
+    def status(self) -> Status:
+        forks.notice()
+        with self.lock:
+            errors = self._writer.errors_after(self._sync.reader.replica.position)
+            errors.update(self.state.errors)
+        is_connected = self._sync.reader.is_open and self._loop.is_running
+        return Status(is_connected and not self._is_failing(), self._writer.outbox.size, errors)
+
+    def _is_failing(self) -> bool:
+        """Only the store's own silence counts, and not the time that it takes to fold its log."""
+        return bool(self._loop.error) or self._sync.reader.silence.seconds > PATIENCE
+
+    def _trouble(self) -> str:
+        return str(
+            self._loop.error or ("it is locked" if self._busy_since else "it is slow or silent")
+        )
+
+    def _blocks_the_thread(self) -> bool:
+        """Whether the caller is a signal handler that has interrupted a holder of our locks."""
+        return self.lock.is_held_here() or self._writer.lock.is_held_here()
+
+    # Stored settings
+
+    def profiles(self) -> list[Profile]:
+        return list(self._sync.reader.replica.announced.profiles)
+
+    def stored_settings(self) -> list[StoredSettings]:
+        self.wait_until_read()
+        self.flush(5 * PATIENCE)
+        return self._sync.reader.replica.announced.described()
+
+    def drop_settings(self, ids: Sequence[str]) -> None:
+        known = [each.id for each in self.stored_settings()]
+        if unknown := [each for each in ids if each not in known]:
+            raise ValueError(
+                f"monitor {self._name!r} has no stored settings {unknown[0]!r}; "
+                f"it has {', '.join(known) or 'none'}"
+            )
+        self.command(drop_settings([each for each in self.profiles() if id_of(each) in ids]))
+        self.flush(5 * PATIENCE)
+
+    # Flushing and closing
 
     def flush(self, timeout: float) -> None:
-        if self._closed and not self._writer.outbox.size:
+        forks.notice()
+        if (self._closed or self._blocks_the_thread()) and not self._writer.outbox.size:
             return
+        if self._blocks_the_thread():
+            raise StoreError(
+                "flush() cannot wait in a signal handler that has interrupted this monitor; "
+                "the events stay buffered, and a normal exit sends them"
+            )
         loop, deadline = self._loop, time.monotonic() + timeout
         target = self._writer.accepted()
         while loop.wait(loop.ask(), deadline - time.monotonic()):
-            if not (loop.error or self._busy_since) and self._folded >= target:
+            if not (loop.error or self._busy_since) and self._sync.folded >= target:
                 return
-            if isinstance(loop.error, Refused):
+            if isinstance(loop.error, Refused | Misconfigured):
                 raise StoreError(self._explain(loop.error))
+            if time.monotonic() >= deadline:
+                break
             if loop.error:
                 time.sleep(0.05)
-        cause = loop.error or ("it is locked" if self._busy_since else "it is slow or silent")
         raise StoreError(
             f"{self._store.description} did not take the events in {timeout:.3g} s "
-            f"({self._writer.outbox.size:,} are still buffered): {cause}"
+            f"({self._writer.outbox.size:,} are still buffered): {self._trouble()}"
         )
 
     def flush_at_exit(self, seconds: float) -> None:
-        if self._writer.has_news and not self._closed:
-            try:
-                self.flush(seconds if self._writer.outbox.size else WAIT_WHEN_DOWN)
-            except (StoreError, RuntimeError) as error:
-                self._log.warn("exit", f"at exit, {error}")
+        forks.notice()
+        if self._closed:
+            return
+        self._writer.leave()
+        if not self._writer.outbox.size:
+            self._send_last_notes(seconds)
+            return
+        try:
+            self.flush(seconds)
+        except (StoreError, RuntimeError) as error:
+            self._log.warn("exit", f"at exit, {error}")
 
     def close(self) -> None:
+        forks.notice()
+        self._writer.leave()
+        self._send_last_notes(PATIENCE)
         self._closed = True
-        self._loop.stop(PATIENCE)
+        self._loop.stop(0 if self._blocks_the_thread() else PATIENCE)
         self._writer.lock.callback_due = True  # a straggler that records starts it up again
 
+    def _send_last_notes(self, seconds: float) -> None:
+        """Error counts and the note of leaving are not worth waiting for a store that is down."""
+        if self._writer.has_news and not self._closed:
+            with suppress(RuntimeError):  # no thread may start while Python shuts down
+                self.refresh()(min(seconds, PATIENCE))
+
     def abandon(self) -> None:
-        self._loop.may_stop = lambda: not self._writer.outbox.size
+        loop, writer = self._loop, self._writer
+        writer.leave()
+        loop.may_stop = lambda: not (writer.outbox.size if loop.error else writer.has_news)
+
+    # The background thread
 
     def _wake(self) -> None:
+        """Runs after the first use of the writer while the thread is idle, stopped or not begun."""
+        forks.notice()
+        loop = self._loop
+        if loop.is_current_thread or self._rest():
+            return
         self._closed = False
+        if loop.error and forks.is_uwsgi_master():  # there, each call would wait for a timeout
+            self._expect_fork()
+            return
         try:
-            self._loop.ask()
+            loop.ask()
         except RuntimeError as error:
             self._log.warn("thread", "cannot start the thread that writes to the store", error)
 
+    def _rest(self) -> bool:
+        """Have the next event wake the thread. False if there is something to send already."""
+        self._writer.lock.callback_due = True  # first, so that no event slips in unseen
+        if self._writer.has_news:
+            self._writer.lock.callback_due = False
+            return False
+        return True
+
+    def _expect_fork(self) -> None:
+        """A worker's first event must find the fork, and leave the master's events alone."""
+        self._writer.claim()
+        self._writer.lock.callback_due = True
+
     def _round(self) -> bool | Exception:
-        started_at, position = self._clock.latest, self._log_reader.replica.position
+        position = self._sync.reader.replica.position
         try:
-            try:
-                self._exchange()
-            except Vanished:
-                if not (self._log_reader.is_open and self._log_reader.follow_upgrade(self._store)):
-                    raise
-                self._exchange()
+            self._sync.exchange()
         except Exception as error:
-            self._writer.hold_expiry(started_at)
-            if not isinstance(error, Busy):
-                self._disconnect()
-            elif self._is_only_contended(position):
+            if isinstance(error, Busy) and self._is_only_contended(position):
                 return True
-            self._report(error)
+            self._report_failure(error)
             return error
-        self._busy_since = None
-        return self._writer.is_behind(self._store)
+        else:
+            self._busy_since = None
+            self._pace(self._sync.reader.replica.position != position)
+            return self._writer.is_behind(self._store)
+        finally:
+            if forks.is_uwsgi_master():
+                self._expect_fork()
+
+    def _pace(self, was_active: bool) -> None:
+        """The longer nobody has written, the less often it looks, but it is on time for expiry."""
+        if was_active:
+            self._active_at = time.monotonic()
+        idle_seconds = time.monotonic() - self._active_at
+        interval = min(idle_seconds / 4, IDLE_INTERVAL, self._sync.seconds_to_expiry())
+        self._loop.interval = interval if interval > INTERVAL and self._rest() else INTERVAL
 
     def _is_only_contended(self, earlier_position: int) -> bool:
         """A store that other writers get through to is busy, not locked."""
         time.sleep(BUSY_PAUSE)
-        if self._busy_since is None or self._log_reader.replica.position > earlier_position:
+        if self._busy_since is None or self._sync.reader.replica.position > earlier_position:
             self._busy_since = time.monotonic()
         return time.monotonic() - self._busy_since < PATIENCE
 
-    def _report(self, error: Exception) -> None:
+    def _report_failure(self, error: Exception) -> None:
+        if not isinstance(error, Busy):
+            self._busy_since = None
         if not self._loop.error:
             self.count_error(Reason.STORE_FAILURE)
         if self._constructed or not isinstance(error, Refused):  # or else construction raises it
             unexpected = None if isinstance(error, StoreError) else error
             self._log.warn(type(error), self._explain(error), unexpected)
 
-    def _exchange(self) -> None:
-        log_reader, store, writer = self._log_reader, self._store, self._writer
-        if not log_reader.is_open:
-            log_reader.open(store, create=self._profile is not None)
-        give_up_expiry = time.monotonic() + EXPIRY_SECONDS
-        while True:
-            try:
-                self._send()
-            except Busy:
-                log_reader.catch_up(store)  # reading needs no lock
-                raise
-            except Full:
-                self._make_room()
-                raise
-            log_reader.catch_up(store)
-            if writer.expiry_time() < log_reader.due or time.monotonic() > give_up_expiry:
-                break
-        self._folded = writer.sent
-        writer.forget_errors(log_reader.replica.position)
-        log_reader.compact(store)
-
-    def _send(self) -> None:
-        writer, profile = self._writer, self._profile
-        if (
-            profile
-            and self._announced
-            and self._log_reader.replica.knows(profile, self._clock.read())
-        ):
-            profile = None
-        if profile or writer.has_news or writer.expiry_time() >= self._log_reader.due:
-            needed = max(
-                writer.version_needed(self._store), profile.version_needed if profile else 1
-            )
-            if needed > self._log_reader.version:
-                self._log_reader.upgrade(self._store, needed)
-            if writer.send(self._store, profile, self._log_reader.version).join_was_lost:
-                self._lost()
-            self._announced = True
-
-    def _make_room(self) -> None:
-        """A full store still takes deletions, and without them it would stay full."""
-        if self._clock.read() >= self._log_reader.due:
-            self._writer.send_expiry(self._store, self._log_reader.version)
-        self._log_reader.catch_up(self._store)
-        self._log_reader.compact(self._store)
-
-    def _disconnect(self) -> None:
-        self._log_reader.is_open = False
-        self._busy_since = None
-        self._store.close()
-
-    def _lost(self) -> None:
-        self.count_error(Reason.STATE_LOST)
-        self._log.warn(
-            Reason.STATE_LOST,
-            f"{self._store.description} has lost state that was written to it; "
-            "counting goes on from what is left",
-        )
+    def _report(self, reason: Reason, message: str) -> None:
+        self.count_error(reason)
+        self._log.warn(reason, message)
 
     def _deliver_transitions(self) -> None:
         if self._on_alarm is None:

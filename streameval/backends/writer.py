@@ -1,11 +1,13 @@
 """The writing half of a shared store: cuts the outbox into writes, and sends each once."""
 
 import secrets
-import time
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from streameval.backends.expiry import LONG_AGO
 from streameval.backends.outbox import Outbox, command_size
+from streameval.backends.presence import Presence
 from streameval.counts.commands import Command
 from streameval.errors import Reason
 from streameval.event import Event
@@ -17,18 +19,31 @@ from streameval.stores import format
 from streameval.stores.profiles import Profile
 from streameval.stores.store import Receipt, Store, Write
 
-GRACE = 5.0  # seconds after a failure for other processes to send what they had buffered
+DROP_SETTINGS = "drop_settings"
 
 
 class Unconfirmed:
     """What one write carries. It stays as it is until the store has confirmed it."""
 
-    def __init__(self, now: float, errors: Counter[str]) -> None:
-        self.now = now
-        self.errors = errors
+    def __init__(self) -> None:
+        self.errors: Counter[str] = Counter()
         self.events: list[Event] = []
         self.command: Command | None = None
         self.size = 0
+        self.leaves_some = self.is_last = False
+
+    def add(self, item: list[Event] | Command) -> None:
+        if isinstance(item, list):
+            self.events += item
+        else:
+            self.command = item
+        self.size += _size(item)
+
+    def backlog(self) -> float | None:
+        """The time from which events are still unsent after this write, if any are."""
+        if not self.leaves_some:
+            return None
+        return self.events[-1].recorded_at if self.events else LONG_AGO
 
 
 class Writer:
@@ -48,13 +63,30 @@ class Writer:
         """Start as a new writer. After a fork, what was buffered is the parent's to send."""
         self.lock.reset()
         self.outbox.clear()
-        self.sent = 0
-        self._id, self._sequence = secrets.token_hex(8), 1
-        self._unconfirmed: Unconfirmed | None = None
-        self._left_some = False
-        self._hold: tuple[float, float, float] | None = None
         self._errors: Counter[str] = Counter()
+        self._start_afresh()
+
+    def reset_after_unnoticed_fork(self) -> None:
+        """Like `reset`, but what came after the parent's last `claim` is the child's, and stays."""
+        with self.lock:
+            unconfirmed = self._unconfirmed.size if self._unconfirmed else 0
+            self.outbox.size -= unconfirmed + sum(map(_size, self._claimed))
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.sent = 0
+        self._id, self._sequence, self._side_sequence = secrets.token_hex(8), 1, 0
+        self._claimed: deque[list[Event] | Command] = deque()
+        self._unconfirmed: Unconfirmed | None = None
+        self._is_present = self._is_leaving = False
         self._logged_errors: list[tuple[int, Counter[str]]] = []
+        self._history = None
+        if self._join.feedback:
+            from streameval.feedback.history import EarlierHistory
+
+            self._history = EarlierHistory(self._join)
+
+    # For any thread
 
     def count_error(self, reason: Reason) -> None:
         with self.lock:
@@ -74,6 +106,10 @@ class Writer:
         with self.lock:
             return self.outbox.add_command(command)
 
+    def leave(self) -> None:
+        """Have the last write tell the others not to wait for this process. Takes no lock."""
+        self._is_leaving = self._is_present
+
     def errors_after(self, position: int) -> Counter[str]:
         """This process's errors that a replica at `position` does not have yet."""
         with self.lock:
@@ -82,10 +118,6 @@ class Writer:
                 errors += self._unconfirmed.errors
             return sum((each for at, each in self._logged_errors if at > position), errors)
 
-    def forget_errors(self, position: int) -> None:
-        with self.lock:
-            self._logged_errors = [each for each in self._logged_errors if each[0] > position]
-
     def accepted(self) -> int:
         """What `sent` will be once everything taken in so far is in the store."""
         with self.lock:
@@ -93,40 +125,52 @@ class Writer:
 
     @property
     def has_news(self) -> bool:
-        return bool(self.outbox.size or self.outbox.dropped or self._errors or self._unconfirmed)
+        has_events = self.outbox.size or self.outbox.dropped
+        return bool(has_events or self._errors or self._unconfirmed or self._is_leaving)
+
+    def claim(self) -> None:
+        """Mark all that is buffered as this process's to send."""
+        with self.lock:
+            self.outbox.seal()
+            self._claimed += self.outbox.sealed
+            self.outbox.sealed.clear()
+
+    # For the thread that sends
 
     def is_behind(self, store: Store) -> bool:
-        return self._left_some or self.outbox.size >= store.max_write // 4
+        return bool(self._claimed) or self.outbox.size >= store.max_write // 4
 
-    def hold_expiry(self, failed_at: float) -> None:
-        """Stop expiry at the time of a failure: a label may be waiting in another's buffer."""
-        since = failed_at if self._hold is None else self._hold[0]
-        self._hold = since, time.monotonic() + GRACE, self._clock.latest + GRACE
+    def forget_errors(self, position: int) -> None:
+        with self.lock:
+            self._logged_errors = [each for each in self._logged_errors if each[0] > position]
 
-    def expiry_time(self) -> float:
-        """The time up to which waiting entries may be expired."""
-        now = self._clock.read()
-        if self._hold is not None:
-            since, until, until_on_the_clock = self._hold
-            if self._unconfirmed or (time.monotonic() < until and now < until_on_the_clock):
-                return min(since, now)
-            self._hold = None
-        return now
+    def edit_unsent(self, edit: Callable[[Event], None]) -> None:
+        self.claim()
+        for item in [self._unconfirmed.events if self._unconfirmed else [], *self._claimed]:
+            if isinstance(item, list):
+                for event in item:
+                    edit(event)
 
-    def send_expiry(self, store: Store, version: int) -> None:
-        """Send nothing but the time, as a writer apart from the one whose write is stuck."""
-        sequence, empty = int(time.monotonic() * 1000), Unconfirmed(self._clock.read(), Counter())
-        store.append(self._as_write(empty, f"{self._id}+", sequence, None, version))
+    def prepare(self, limit: int, switched_at: float | None) -> int:
+        """Cut the next write, unless one is unconfirmed. Returns the format version it needs.
 
-    def version_needed(self, store: Store) -> int:
-        """The oldest format version that can hold the next write."""
-        write = self._unconfirmed or self._cut(store.max_write)
+        `switched_at` is when `feedback` was switched on for a monitor that had counts.
+        """
+        write = self._unconfirmed
+        if write is None:
+            write = self._cut(limit)
+            if self._history is not None and switched_at is not None:
+                write.events = self._history.separate(write.events, switched_at)
         return format.version_needed(write.events, write.command)
 
-    def send(self, store: Store, profile: Profile | None, version: int) -> Receipt:
-        """Send the next write, or the unconfirmed one again."""
-        write = self._unconfirmed or self._cut(store.max_write)
-        receipt = store.append(self._as_write(write, self._id, self._sequence, profile, version))
+    def send(self, store: Store, version: int, expiry_limit: float) -> Receipt:
+        """Send the write that was prepared."""
+        write = self._unconfirmed
+        assert write is not None
+        if (backlog := write.backlog()) is not None:
+            # Labels still to be sent must not find their predictions expired.
+            expiry_limit = min(expiry_limit, backlog)
+        receipt = store.append(self._as_write(write, version, expiry_limit))
         with self.lock:
             self._unconfirmed = None
             self._sequence += 1
@@ -136,43 +180,62 @@ class Writer:
                 self._logged_errors.append((receipt.position, write.errors))
         return receipt
 
-    def _as_write(
-        self, write: Unconfirmed, writer: str, sequence: int, profile: Profile | None, version: int
-    ) -> Write:
+    def announce(self, store: Store, profile: Profile, version: int) -> Receipt:
+        write = self._side_write(version, LONG_AGO)
+        write.notes["profile"] = [profile.to_json(), self._clock.latest]
+        return store.append(write)
+
+    def send_expiry(self, store: Store, version: int) -> None:
+        store.append(self._side_write(version, self._clock.read()))
+
+    def _side_write(self, version: int, expiry_limit: float) -> Write:
+        """A write without events, as from another writer, so that it can pass one that is stuck."""
+        self._side_sequence += 1
+        write = self._as_write(Unconfirmed(), version, expiry_limit)
+        return write._replace(writer=f"{self._id}+", sequence=self._side_sequence)
+
+    def _as_write(self, write: Unconfirmed, version: int, expiry_limit: float) -> Write:
         notes: dict[str, Any] = {
-            "profile": profile and [profile.to_json(), self._clock.latest],
+            "nonce": secrets.token_urlsafe(9),  # first, where a store takes an entry's mark from
             "max_slices": self._max_slices,
-            "command": write.command,
             "errors": list(write.errors.items()),
         }
+        if write.command is not None and write.command["do"] == DROP_SETTINGS:
+            # An earlier release refuses a command that it does not know, but ignores a note.
+            notes[DROP_SETTINGS] = write.command["profiles"]
+        else:
+            notes["command"] = write.command
+        if self._clock.is_system:
+            now, self._is_present = self._clock.read(), not write.is_last
+            notes["writer"] = Presence.note(self._id, now, write.backlog(), write.is_last)
         return Write(
-            writer=writer,
-            sequence=sequence,
+            writer=self._id,
+            sequence=self._sequence,
             version=version,
             notes=notes,
             events=write.events,
             join=self._join,
             classes=self._classes,
-            now=write.now,
+            now=expiry_limit,
         )
 
     def _cut(self, limit: int) -> Unconfirmed:
-        now = self.expiry_time()
         with self.lock:
-            self._errors[Reason.BUFFER_OVERFLOW] += self.outbox.dropped
-            write = self._unconfirmed = Unconfirmed(now, +self._errors)
+            write = self._unconfirmed = Unconfirmed()
+            write.errors = self._errors + Counter({Reason.BUFFER_OVERFLOW: self.outbox.dropped})
             self._errors, self.outbox.dropped = Counter(), 0
-            self.outbox.seal()
-            waiting = self.outbox.sealed
-            while waiting and write.size < limit and write.command is None:
-                item = waiting.popleft()
-                if isinstance(item, list):
-                    write.events += item
-                    write.size += len(item)
-                else:
-                    write.command = item
-                    write.size += command_size(item)
-            self._left_some = bool(waiting)
-        if self._left_some:  # labels still to be sent must not find their predictions expired
-            write.now = min(now, write.events[-1].recorded_at if write.events else -1e11)
+            self.claim()
+            while self._claimed and write.size < limit and write.command is None:
+                write.add(self._claimed.popleft())
+            write.leaves_some = bool(self._claimed)
+            if self._is_leaving and not write.leaves_some:
+                write.is_last, self._is_leaving = True, False
         return write
+
+
+def drop_settings(profiles: Sequence[Profile]) -> Command:
+    return {"do": DROP_SETTINGS, "profiles": [profile.to_json() for profile in profiles]}
+
+
+def _size(item: list[Event] | Command) -> int:
+    return len(item) if isinstance(item, list) else command_size(item)

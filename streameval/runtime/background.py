@@ -1,81 +1,126 @@
 """A background thread that repeats a round of work, and lets other threads wait for one."""
 
-import threading
 import time
 from collections.abc import Callable
+from threading import get_native_id
+
+from streameval.runtime import forks, threads
+from streameval.runtime.threads import Completion, Wakeup
 
 INTERVAL = 0.1
 RETRY_INTERVAL = 0.5
 
 
 class BackgroundLoop:
-    """Runs `work` several times a second, and at once when asked.
+    """Runs `work` every `interval` seconds, and at once when asked.
 
-    `work` returns whether there is more to do right away, or the error that it met.
+    `work` returns whether there is more to do right away, or the error that it met. `finish` runs
+    when the thread ends. Callers take no lock, so they may be signal handlers.
     """
 
     def __init__(
         self, name: str, work: Callable[[], bool | Exception], finish: Callable[[], None]
     ) -> None:
         self._name, self._work, self._finish = name, work, finish
-        self._changed = threading.Condition()
-        self._thread: threading.Thread | None = None
-        self._asked = self._served = 0
-        self._started_at: float | None = None
-        self._stopping = False
+        self._running = threads.new_lock()
+        self._runner: int | None = None
+        self._wakeup = Wakeup()
+        self._next_round, self._end = Completion(), Completion()
+        self._is_asked = self._stopping = False
+        self.interval = INTERVAL
         self.error: Exception | None = None
         self.may_stop: Callable[[], bool] = lambda: False
 
     @property
     def is_current_thread(self) -> bool:
-        return threading.current_thread() is self._thread
+        return self._runner == get_native_id()
 
     @property
-    def round_age(self) -> float:
-        """For how many seconds the round in progress has run."""
-        started_at = self._started_at
-        return 0.0 if started_at is None else time.monotonic() - started_at
+    def is_running(self) -> bool:
+        return self._running.locked()
 
-    def ask(self) -> int:
-        """Ask for a round that starts after this call. The result is a ticket for `wait`."""
-        with self._changed:
-            self._stopping = False
-            if self._thread is None:
-                thread = threading.Thread(target=self._run, name=self._name, daemon=True)
-                thread.start()
-                self._thread = thread
-            self._asked += 1
-            self._changed.notify_all()
-            return self._asked
+    def ask(self) -> Completion:
+        """Ask for a round that starts after this call. The result is a ticket for `wait`.
 
-    def wait(self, ticket: int, seconds: float) -> bool:
-        if self.is_current_thread:
-            return False
-        with self._changed:
-            seconds = min(seconds, threading.TIMEOUT_MAX)
-            return self._changed.wait_for(lambda: self._served >= ticket, seconds)
+        A process that is about to fork without notice must have no thread, so there the caller
+        runs the round.
+        """
+        ticket = self._next_round
+        self._is_asked, self._stopping = True, False
+        if not self._running.acquire(blocking=False):
+            self._wakeup.send()
+        elif forks.is_uwsgi_master():
+            self._run_in_caller()
+        else:
+            try:
+                threads.start(self._run, self._name)
+            except RuntimeError:
+                self._running.release()
+                raise
+        return ticket
+
+    def wait(self, ticket: Completion, seconds: float) -> bool:
+        return not self.is_current_thread and ticket.wait(seconds)
 
     def stop(self, seconds: float) -> None:
-        with self._changed:
-            self._stopping = True
-            self._changed.notify_all()
-            thread = self._thread
-        if thread is not None and not self.is_current_thread:
-            thread.join(seconds)
+        end = self._end
+        self._is_asked, self._stopping = False, True
+        self._wakeup.send()
+        if self.is_running:
+            self.wait(end, seconds)
 
     def _run(self) -> None:
-        pause = 0.0
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._asked > self._served or self._stopping, pause)
-                if self._stopping or self.may_stop():
-                    self._finish()
-                    self._thread = None
-                    return
-                ticket, self._started_at = self._asked, time.monotonic()
-            result = self._work()
-            with self._changed:
-                self.error = result if isinstance(result, Exception) else None
-                self._served, self._started_at = ticket, None
-                self._changed.notify_all()
-            pause = RETRY_INTERVAL if self.error else 0 if result else INTERVAL
+            self._runner = get_native_id()
+            try:
+                while not self._stopping and (self._is_asked or not self.may_stop()):
+                    self._wakeup.sleep(self._round())
+            finally:
+                self._leave()
+            # Whoever asked while this thread was leaving could not start another.
+            if not (self._is_asked and self._running.acquire(blocking=False)):
+                return
+
+    def _run_in_caller(self) -> None:
+        self._runner = get_native_id()
+        try:
+            while not self._round():
+                pass
+        finally:
+            self._leave()
+
+    def _round(self) -> float:
+        """Returns the seconds until the next."""
+        self._is_asked = False
+        ticket, self._next_round = self._next_round, Completion()
+        result = self._work()
+        self.error = result if isinstance(result, Exception) else None
+        ticket.complete()
+        return RETRY_INTERVAL if self.error else 0 if result else self.interval
+
+    def _leave(self) -> None:
+        try:
+            self._finish()
+        finally:
+            end, self._end, self._runner = self._end, Completion(), None
+            self._running.release()
+            end.complete()
+
+
+class Silence:
+    """For how long one thread has been waiting for an answer, as other threads can see."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self.longest = 0.0  # of the waits that have ended
+
+    @property
+    def seconds(self) -> float:
+        since = self._since
+        return 0.0 if since is None else time.monotonic() - since
+
+    def __enter__(self) -> None:
+        self._since = time.monotonic()
+
+    def __exit__(self, *exception: object) -> None:
+        self.longest, self._since = max(self.longest, self.seconds), None

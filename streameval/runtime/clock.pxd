@@ -9,6 +9,7 @@ cpdef bint is_time(double seconds) noexcept
 cdef class Clock:
     cdef object function
     cdef readonly double latest
+    cdef public double correction
     cdef public bint is_behind
 
     @cython.locals(now=double)

@@ -16,11 +16,19 @@ class Clock:
     def __init__(self, function: Callable[[], float] | None) -> None:
         self.function = function
         self.latest = 0.0
+        self.correction = 0.0  # added to the system's time, where a store's clock differs from it
         self.is_behind = False  # set once a window has met events from well after this clock's time
         self.read()
 
+    @property
+    def is_system(self) -> bool:
+        return self.function is None
+
     def read(self) -> float:
-        now = native.system_time() if self.function is None else self._ask(self.function)
+        if self.function is None:
+            now = native.system_time() + self.correction
+        else:
+            now = self._ask(self.function)
         self.latest = now
         return now
 

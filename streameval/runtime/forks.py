@@ -1,14 +1,17 @@
-"""Lets objects that own locks, threads or connections take slice_key in a fork."""
+"""Lets objects that own locks, threads or connections take part in a fork."""
 
 import os
-import threading
+import sys
 import weakref
+from _thread import RLock  # gevent replaces the one in `threading`
+from typing import Any
 
 
 class ForkAware:
     """Subclasses call `watch_forks` once they are ready for the hooks."""
 
     def watch_forks(self) -> None:
+        notice()
         with _lock:
             _watching.add(self)
 
@@ -21,13 +24,40 @@ class ForkAware:
     def after_fork_in_child(self) -> None:
         pass
 
+    def after_unnoticed_fork(self) -> None:
+        """The fork ran no hooks, and the child's threads may be using the object already."""
 
-_lock = threading.RLock()
+
+_lock = RLock()
 _watching: weakref.WeakSet[ForkAware] = weakref.WeakSet()
 _forking: list[ForkAware] = []
+_process_id = os.getpid()
+_is_catching_up = False
+
+
+def is_uwsgi_master() -> bool:
+    """Whether this process forks from C, without Python's hooks and whoever holds the GIL."""
+    uwsgi: Any = sys.modules.get("uwsgi")
+    return hasattr(uwsgi, "worker_id") and not (uwsgi.worker_id() or uwsgi.mule_id())
+
+
+def notice() -> None:
+    """Catch up on a fork that ran no hooks, if there has been one."""
+    global _process_id, _is_catching_up
+    if _process_id == os.getpid():
+        return
+    with _lock:  # other threads wait here until all is ready, and the hooks themselves pass
+        if _process_id != os.getpid() and not _is_catching_up:
+            _is_catching_up = True
+            try:
+                for each in list(_watching):
+                    each.after_unnoticed_fork()
+            finally:
+                _process_id, _is_catching_up = os.getpid(), False
 
 
 def _before() -> None:
+    notice()
     _lock.acquire()
     for each in list(_watching):
         each.before_fork()
@@ -41,10 +71,11 @@ def _after_in_parent() -> None:
 
 
 def _after_in_child() -> None:
-    global _lock
-    _lock = threading.RLock()
-    while _forking:
-        _forking.pop().after_fork_in_child()
+    global _lock, _process_id
+    _lock, _process_id = RLock(), os.getpid()
+    _forking.clear()
+    for each in list(_watching):  # uWSGI can be told to run just this hook of the three
+        each.after_fork_in_child()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,12 +1,13 @@
 """A re-entrant lock that costs next to nothing in compiled code."""
 
+from _thread import RLock  # gevent replaces the one in `threading`
 from collections.abc import Callable
-from threading import RLock
 from time import sleep
 
 from streameval.runtime import native
 
 PAUSE = 0.0001
+MAX_PAUSES = 50  # a waiting call that a signal handler has interrupted will not go first
 
 
 def is_compiled() -> bool:
@@ -32,6 +33,12 @@ class Lock:
         self.holder = 0
         self.depth = 0
         self.waiting = 0
+
+    def is_held_here(self) -> bool:
+        """Whether this thread holds it, as one may that a signal handler has interrupted."""
+        if native.HOLDS_GIL:
+            return self.depth > 0 and self.holder == native.thread_id()
+        return bool(self.mutex._is_owned())  # type: ignore[attr-defined]
 
     def acquire(self) -> None:
         thread = native.thread_id()
@@ -65,8 +72,10 @@ class Lock:
             self.waiting -= 1
 
     def __enter__(self) -> None:
-        while self.waiting and not self.depth:
+        pauses = 0
+        while self.waiting and not self.depth and pauses < MAX_PAUSES:
             sleep(PAUSE)
+            pauses += 1
         self.acquire()
 
     def __exit__(self, *exception: object) -> None:

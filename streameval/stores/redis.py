@@ -12,15 +12,18 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from streameval.errors import StoreError, logger
-from streameval.stores.format import STORE_VERSION, lua_arguments, lua_definitions
+from streameval.stores.format import STORE_VERSION, history_of, lua_arguments, lua_definitions
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     GONE,
     WRITER_MEMORY_SECONDS,
     Full,
+    LastWrite,
+    Misconfigured,
     Opened,
     Receipt,
     Refused,
+    RolledBack,
     Tail,
     TooNew,
     Unavailable,
@@ -34,6 +37,30 @@ MONITOR_KEYS = (
     *("predictions.swept", "predictions", "labels.swept", "labels", "matched.swept", "matched"),
 )
 NOT_OURS = "its streameval:* keys hold other data, so it is not a streameval store"
+# Redis serves nobody else while a script runs, so each does a bounded amount of work.
+READ_BYTES_AT_A_TIME = 4 << 20
+TRIMMED_AT_A_TIME = 1000
+# What the scripts run, with arguments that an ACL can be asked about.
+COMMANDS = (
+    *("EXISTS key", "TYPE key", "RENAME key key", "UNLINK key", "TIME"),
+    *("HDEL key a", "HGET key a", "HLEN key", "HMGET key a", "HSCAN key 0", "HSET key a 0"),
+    *("LLEN key", "LRANGE key 0 0", "LTRIM key 0 0", "RPUSH key a"),
+)
+# A pattern in an error's class and message, and what then has to change.
+MISCONFIGURATIONS = {
+    "unexpected keyword argument": "its URL has an option that redis-py does not know",
+    "DB index|invalid DB": "the database number in its URL does not exist",
+    "^(Cluster|Moved|Ask)|CROSSSLOT|CLUSTERDOWN|in cluster mode": (
+        "Redis Cluster is not supported, so use a single primary"
+    ),
+    "^Authentication": "the user or the password is wrong",
+    "^NoPermission|ACL failure|script can't (run|access)": (
+        "its user lacks a permission that docs/stores.md lists"
+    ),
+    "(?i)unknown (Redis )?command": "it lacks a command that docs/stores.md lists",
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted, so set ssl_ca_certs in the URL",
+    "^InvalidResponse": "what answers at that address is not Redis",
+}
 
 
 def _script(name: str) -> str:
@@ -43,7 +70,8 @@ def _script(name: str) -> str:
 
 
 SCRIPTS = {
-    name: _script(name) for name in ("monitors", "open", "upgrade", "append", "read", "save")
+    name: _script(name)
+    for name in ("monitors", "permissions", "open", "upgrade", "append", "read", "save")
 }
 
 
@@ -59,20 +87,33 @@ class RedisStore:
         self._scripts = {name: self._client.register_script(lua) for name, lua in SCRIPTS.items()}
         self._keys, self._epoch = [STORE_KEY], ""
         self._name = ""
+        self._last_write = LastWrite()
         self._policy_checked = False
 
     def close(self) -> None:
         self._client.connection_pool.disconnect()
 
     def monitors(self) -> dict[str, str]:
-        fields = [field.decode(errors="replace") for field in self._run("monitors")]
-        return dict(zip(fields[::2], fields[1::2], strict=True))
+        schemas, cursor = {}, 0
+        while True:
+            cursor, fields = self._run("monitors", cursor)
+            texts = [field.decode(errors="replace") for field in fields]
+            for field, value in zip(texts[::2], texts[1::2], strict=True):
+                if field.startswith("monitor:"):
+                    schemas[field.removeprefix("monitor:")] = value
+            if not int(cursor):
+                return schemas
 
     def open(self, name: str, schema: str | None) -> Opened:
         self._name = name
         self._keys = [STORE_KEY, *(f"streameval:monitor:{name}:{key}" for key in MONITOR_KEYS)]
+        # A script that is stopped half-way is not rolled back, so none may start that would be.
+        if schema and (forbidden := self._run("permissions", *COMMANDS)):
+            raise Misconfigured(f"its user may not run {b', '.join(forbidden).decode()}")
         fields = self._run("open", name, schema or "", secrets.token_hex(6), secrets.token_hex(8))
         opened = Opened(*(field.decode(errors="replace") for field in fields))
+        if history_of(opened.epoch) != history_of(self._epoch):
+            self._last_write = LastWrite()
         self._epoch = opened.epoch
         self._warn_of_eviction()
         return opened
@@ -82,14 +123,20 @@ class RedisStore:
 
     def append(self, write: Write) -> Receipt:
         position, lost = self._run("append", *lua_arguments(write))
+        self._last_write = LastWrite.of(write)
         return Receipt(position, bool(lost))
 
     def read(self, after: int) -> Tail:
-        head, saved, due, checkpoint, *entries = self._run("read", after, ENTRIES_AT_A_TIME)
-        return Tail(head, saved, checkpoint or None, entries, float(due))
+        reply = self._run("read", after, ENTRIES_AT_A_TIME, READ_BYTES_AT_A_TIME)
+        head, saved, due, (seconds, microseconds), before, last, checkpoint, *entries = reply
+        now = int(seconds) + int(microseconds) / 1e6
+        marks = before.decode(errors="replace"), last.decode(errors="replace")
+        return Tail(head, saved, checkpoint or None, entries, float(due), *marks, now)
 
-    def save(self, checkpoint: bytes, position: int, trim_to: int) -> None:
-        self._run("save", checkpoint, position, trim_to, WRITER_MEMORY_SECONDS)
+    def save(self, checkpoint: bytes, position: int, mark: str, trim_to: int) -> None:
+        limits = TRIMMED_AT_A_TIME, WRITER_MEMORY_SECONDS
+        while self._run("save", checkpoint, position, mark, trim_to, *limits):
+            checkpoint = b""
 
     def _warn_of_eviction(self) -> None:
         if self._policy_checked:
@@ -106,14 +153,20 @@ class RedisStore:
                 )
 
     def _run(self, script: str, *arguments: Any) -> Any:
-        with self._translating():
-            return self._scripts[script](self._keys, [self._epoch, *arguments])
+        writer, sequence = self._last_write.expected()
+        known = f"{writer} {sequence} {self._epoch}"
+        try:
+            with self._translating():
+                return self._scripts[script](self._keys, [known, *arguments])
+        except RolledBack:
+            self._last_write = LastWrite()
+            raise
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except (redis.RedisError, OSError) as error:
+        except (redis.RedisError, OSError, TypeError) as error:  # an unknown option is the last
             raise _translated(error) from None
 
 
@@ -133,12 +186,17 @@ def _client(url: str) -> redis.Redis:
 
 def _translated(error: Exception) -> StoreError:
     message = str(error)
+    for pattern, cause in MISCONFIGURATIONS.items():
+        if re.search(pattern, f"{type(error).__name__}: {message}"):
+            return Misconfigured(f"{cause} ({message})")
     if not isinstance(error, redis.ResponseError):
         return Unavailable(message)
     if "maxmemory" in message:
         return Full("it has reached its maxmemory")
     if version := re.search(r"STREAMEVAL_FORMAT (\S+)", message):
         return TooNew(version[1], STORE_VERSION)
+    if "STREAMEVAL_ROLLED_BACK" in message:
+        return RolledBack()
     if "STREAMEVAL_VANISHED" in message:
         return Vanished(GONE)
     if "STREAMEVAL_FOREIGN" in message or "WRONGTYPE" in message:

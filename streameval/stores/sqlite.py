@@ -4,27 +4,23 @@ import json
 import os
 import secrets
 import sqlite3
-import struct
-import threading
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from streameval.errors import StoreError
-from streameval.runtime.forks import ForkAware
 from streameval.stores import sqlite_join
-from streameval.stores.format import STORE_VERSION, encode_write
+from streameval.stores.format import STORE_VERSION, encode_write, history_of
+from streameval.stores.sqlite_file import SqliteFile
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     GONE,
     WRITER_MEMORY_SECONDS,
-    Busy,
+    LastWrite,
     Opened,
     Receipt,
     Refused,
+    RolledBack,
     Tail,
     TooNew,
     Unavailable,
@@ -33,7 +29,6 @@ from streameval.stores.store import (
 )
 
 APPLICATION_ID = int.from_bytes(b"SEVL", "big")
-BUSY_SECONDS = 0.2
 MAX_CHECKED_BYTES = 8 << 20  # checking every page of a larger file would slow each worker's start
 
 TABLES = (
@@ -50,12 +45,9 @@ TABLES = (
         monitor INTEGER, writer TEXT, sequence INTEGER NOT NULL, seen REAL NOT NULL,
         PRIMARY KEY (monitor, writer)) WITHOUT ROWID""",
 )
-TUNING = """
-PRAGMA synchronous = NORMAL;
-PRAGMA cache_size = -262144;
-PRAGMA journal_size_limit = 268435456;
-"""
-MIN_WAL_PAGES, MAX_WAL_PAGES = 1000, 65_536
+# An entry starts with a nonce, and zlib ends it with a checksum.
+MARK_AT = """SELECT hex(substr(entry, 1, 160)) || hex(substr(entry, -16)) FROM log
+    WHERE monitor = :monitor AND position = {}"""
 
 
 def checked_path(text: str) -> Path:
@@ -72,40 +64,23 @@ def checked_path(text: str) -> Path:
     return path
 
 
-class SqliteStore(ForkAware):
-    """No connection crosses a fork: an inherited one, even unused, loses the child's commits."""
-
+class SqliteStore:
     max_write = 80_000
 
     def __init__(self, path: Path) -> None:
         self.description = f"the SQLite store {path}"
         self._path = path
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._file = SqliteFile(path)
         self._number, self._epoch = 0, ""
-        self.watch_forks()
-
-    def before_fork(self) -> None:
-        self._lock.acquire()
-        self.close()
-
-    def after_fork_in_parent(self) -> None:
-        self._lock.release()
-
-    def after_fork_in_child(self) -> None:
-        self._lock = threading.RLock()
+        self._last_write = LastWrite()
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+        self._file.close()
 
     def monitors(self) -> dict[str, str]:
         if not self._path.exists():
             raise Unavailable("the file does not exist")
-        with self._transaction() as connection:
+        with self._file.reading() as connection:
             if not self._is_ours(connection):
                 return {}
             return dict(connection.execute("SELECT name, schema FROM monitors"))
@@ -113,24 +88,26 @@ class SqliteStore(ForkAware):
     def open(self, name: str, schema: str | None) -> Opened:
         if schema is None and name not in self.monitors():
             raise Vanished(GONE)
-        with self._transaction() as connection:
+        with self._file.reading() as connection:
             found = self._find(connection, name) if self._is_ours(connection) else None
             if self._path.stat().st_size <= MAX_CHECKED_BYTES:
                 (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
                 if verdict != "ok":
                     raise Refused(f"it is corrupt: {' '.join(verdict.split())}")
+        if found is None and schema is None:
+            raise Vanished(GONE)
+        self._file.use_wal()  # a copy made by VACUUM INTO or from a dump is not in that mode
         if found is None:
-            if schema is None:
-                raise Vanished(GONE)
-            with self._connected() as connection:
-                connection.execute("PRAGMA journal_mode = WAL").fetchone()
-            with self._transaction("IMMEDIATE") as connection:
-                found = self._create(connection, name, schema)
-        self._number, store_id, self._epoch, stored_schema = found
-        return Opened(store_id, self._epoch, stored_schema)
+            with self._file.writing() as connection:
+                found = self._create(connection, name, schema or "")
+        self._number, store_id, epoch, stored_schema = found
+        if history_of(epoch) != history_of(self._epoch):
+            self._last_write = LastWrite()
+        self._epoch = epoch
+        return Opened(store_id, epoch, stored_schema)
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
-        with self._transaction("IMMEDIATE") as connection:
+        with self._file.writing() as connection:
             (head,) = self._state(connection, "head")
             self._log(connection, head + 1, entry)
             connection.execute(
@@ -139,8 +116,13 @@ class SqliteStore(ForkAware):
             )
 
     def append(self, write: Write) -> Receipt:
+        receipt = self._append(write)
+        self._last_write = LastWrite.of(write)
+        return receipt
+
+    def _append(self, write: Write) -> Receipt:
         encoded = encode_write(write)
-        with self._transaction("IMMEDIATE") as connection:
+        with self._file.writing() as connection:
             head, ticket, sizes, due = self._state(connection, "head, ticket, sizes, due")
             is_new = connection.execute(
                 """INSERT INTO writers VALUES (?, ?, ?, ?) ON CONFLICT (monitor, writer)
@@ -163,7 +145,7 @@ class SqliteStore(ForkAware):
     def read(self, after: int) -> Tail:
         checkpoint = None
         entries: list[bytes] = []
-        with self._transaction() as connection:
+        with self._file.reading() as connection:
             head, trimmed, saved, due = self._state(
                 connection, "head, trimmed, checkpoint_position, due"
             )
@@ -182,12 +164,19 @@ class SqliteStore(ForkAware):
                 by_position = json.loads(found)
                 while (entry := by_position.get(str(after + len(entries) + 1))) is not None:
                     entries.append(zlib.decompress(bytes.fromhex(entry)))
-        return Tail(head, saved, checkpoint, entries, due)
+            marks = self._marks(connection, after, after + len(entries))
+        return Tail(head, saved, checkpoint, entries, due, *marks)
 
-    def save(self, checkpoint: bytes, position: int, trim_to: int) -> None:
-        with self._transaction("IMMEDIATE") as connection:
+    def _marks(self, connection: sqlite3.Connection, first: int, last: int) -> tuple[str, str]:
+        query = f"SELECT ({MARK_AT.format(':first')}), ({MARK_AT.format(':last')})"
+        values = {"monitor": self._number, "first": first, "last": last}
+        marks = connection.execute(query, values).fetchone()
+        return marks[0] or "", marks[1] or ""
+
+    def save(self, checkpoint: bytes, position: int, mark: str, trim_to: int) -> None:
+        with self._file.writing() as connection:
             head, saved = self._state(connection, "head, checkpoint_position")
-            if not saved < position <= head:
+            if not saved < position <= head or self._marks(connection, 0, position)[1] != mark:
                 return
             values = {
                 "monitor": self._number,
@@ -197,18 +186,14 @@ class SqliteStore(ForkAware):
                 "stale": time.time() - WRITER_MEMORY_SECONDS,
             }
             for statement in (
-                "DELETE FROM log WHERE monitor = :monitor AND position <= :trim_to",
+                # The last of the trimmed entries stays, for its mark.
+                "DELETE FROM log WHERE monitor = :monitor AND position < :trim_to",
                 "DELETE FROM writers WHERE monitor = :monitor AND seen < :stale",
                 "REPLACE INTO checkpoints VALUES (:monitor, :checkpoint)",
                 """UPDATE monitors SET checkpoint_position = :position,
                 trimmed = max(trimmed, :trim_to) WHERE number = :monitor""",
             ):
                 connection.execute(statement, values)
-            # Random ids touch pages all over the file. A write-ahead log that is large beside the
-            # file saves copying each of them back after every commit.
-            (pages,) = connection.execute("PRAGMA page_count").fetchone()
-            wal_pages = min(max(3 * pages, MIN_WAL_PAGES), MAX_WAL_PAGES)
-            connection.execute(f"PRAGMA wal_autocheckpoint = {wal_pages}").fetchone()
 
     def _log(self, connection: sqlite3.Connection, position: int, entry: bytes) -> None:
         row = self._number, position, zlib.compress(entry, 1)
@@ -249,58 +234,18 @@ class SqliteStore(ForkAware):
         return self._find(connection, name)
 
     def _state(self, connection: sqlite3.Connection, columns: str) -> Any:
-        row = connection.execute(
-            f"""SELECT user_version, {columns} FROM pragma_user_version
-            LEFT JOIN monitors ON number = ? AND epoch = ?""",
-            (self._number, self._epoch),
+        writer, sequence = self._last_write.expected()
+        version, kept_sequence, *values = connection.execute(
+            f"""SELECT user_version, sequence, {columns} FROM pragma_user_version
+            LEFT JOIN monitors ON number = ? AND epoch = ?
+            LEFT JOIN writers ON monitor = number AND writer = ?""",
+            (self._number, self._epoch, writer),
         ).fetchone()
-        if row[0] != STORE_VERSION:
-            raise TooNew(row[0], STORE_VERSION)
-        if row[1] is None:
+        if version != STORE_VERSION:
+            raise TooNew(version, STORE_VERSION)
+        if values[0] is None:
             raise Vanished(GONE)
-        return row[1:]
-
-    @contextmanager
-    def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        with self._connected() as connection, connection:
-            connection.execute(f"BEGIN {kind}")
-            yield connection
-
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                yield self._connection_to_path()
-            except (sqlite3.Error, OSError) as error:
-                raise _translated(error) from None
-            except (ValueError, struct.error, zlib.error) as error:
-                raise Refused(f"it is corrupt: {error}") from None
-
-    def _connection_to_path(self) -> sqlite3.Connection:
-        if self._connection is None:
-            connection = sqlite3.connect(
-                self._path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            try:
-                connection.executescript(TUNING)
-                self._inode = self._path.stat().st_ino
-            except BaseException:
-                connection.close()
-                raise
-            self._connection = connection
-        elif self._path.stat().st_ino != self._inode:
-            raise Vanished("the file was replaced")
-        return self._connection
-
-
-def _translated(error: sqlite3.Error | OSError) -> StoreError:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-        return Busy("it is locked")
-    if code == sqlite3.SQLITE_NOTADB:
-        return Refused("it is not a SQLite database, or is corrupt")
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT) or "no such" in str(error):
-        return Refused(f"it is corrupt: {error}")
-    if code == sqlite3.SQLITE_CANTOPEN:
-        return Unavailable(f"{error}; its folder must exist and be writable")
-    return Unavailable(str(error))
+        if (kept_sequence or 0) < sequence:
+            self._last_write = LastWrite()
+            raise RolledBack
+        return values

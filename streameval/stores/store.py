@@ -1,5 +1,6 @@
 """What a shared store must do: join and log in one step, and keep a checkpoint."""
 
+import time
 from typing import Any, NamedTuple, Protocol
 
 from streameval.errors import StoreError
@@ -24,8 +25,19 @@ class Full(Unavailable):
     """The store takes only writes that delete something."""
 
 
+class Misconfigured(Unavailable):
+    """The store cannot work until somebody changes its URL or its own settings."""
+
+
 class Vanished(Unavailable):
     """The store no longer holds the monitor that was opened."""
+
+
+class RolledBack(Vanished):
+    """The store no longer holds a write that it confirmed."""
+
+    def __init__(self, message: str = "it has gone back to an earlier state") -> None:
+        super().__init__(message)
 
 
 class Refused(StoreError):
@@ -68,6 +80,23 @@ class Receipt(NamedTuple):
     join_was_lost: bool = False
 
 
+class LastWrite(NamedTuple):
+    """The last write that a store confirmed to this process. Every later call checks for it."""
+
+    writer: str = ""
+    sequence: int = 0
+    confirmed_at: float = 0.0
+
+    @classmethod
+    def of(cls, write: Write) -> "LastWrite":
+        return cls(write.writer, write.sequence, time.time())
+
+    def expected(self) -> tuple[str, int]:
+        """No writer, once the store may have forgotten it."""
+        is_recent = time.time() - self.confirmed_at < WRITER_MEMORY_SECONDS / 2
+        return (self.writer, self.sequence) if is_recent else ("", 0)
+
+
 class Tail(NamedTuple):
     """Log entries that follow the position asked for, or else follow `checkpoint`."""
 
@@ -77,10 +106,16 @@ class Tail(NamedTuple):
     entries: list[bytes]
     due: float
     """When the oldest waiting entry expires."""
+    mark_before: str
+    """A mark tells an entry from any other that might take its position. Empty if unknown."""
+    mark_after: str
+    """Of the last of `entries`, or else the same as `mark_before`."""
+    time: float | None = None
+    """By the store's clock, if it has one of its own."""
 
 
 class Store(Protocol):
-    """One monitor's slice_key of a store, used by one thread. Methods raise the errors above."""
+    """One monitor's part of a store, used by one thread. Methods raise the errors above."""
 
     description: str
     """Names the store in messages, without any password."""
@@ -101,7 +136,10 @@ class Store(Protocol):
     def read(self, after: int) -> Tail:
         """Starts from the checkpoint if `after` is negative or has been trimmed away."""
 
-    def save(self, checkpoint: bytes, position: int, trim_to: int) -> None:
-        """Replace an older checkpoint, drop the log up to `trim_to`, and forget old writers."""
+    def save(self, checkpoint: bytes, position: int, mark: str, trim_to: int) -> None:
+        """Replace an older checkpoint, drop the log up to `trim_to`, and forget old writers.
+
+        It does nothing unless the entry at `position` has this mark.
+        """
 
     def close(self) -> None: ...

@@ -1,13 +1,4 @@
--- Returns each monitor's name and schema.
+-- Returns the next cursor, and some of the store's fields with their values.
 
-local found = {}
-if store_exists() then
-  local fields = redis.call('HGETALL', STORE)
-  for i = 1, #fields, 2 do
-    if string.sub(fields[i], 1, 8) == 'monitor:' then
-      found[#found + 1] = string.sub(fields[i], 9)
-      found[#found + 1] = fields[i + 1]
-    end
-  end
-end
-return found
+if not store_exists() then return {'0', {}} end
+return redis.call('HSCAN', STORE, ARGV[2], 'COUNT', 100)

@@ -2,7 +2,8 @@
 -- back, so each one finishes reading and checking before its first write.
 
 local STORE, STATE, WRITERS, ENTRIES = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local EPOCH = ARGV[1]
+-- What the caller knows of the store: its last write that was confirmed, and the monitor's epoch.
+local LAST_WRITER, LAST_SEQUENCE, EPOCH = string.match(ARGV[1], '^(%S*) (%d+) (.*)$')
 local AT_A_TIME = 2000 -- arguments to one command; Lua's stack holds 8000
 
 -- Whether there is a store here. Refuses one that is not ours, or of another format.
@@ -28,6 +29,12 @@ local function state_numbers(...)
   if not store_exists() or redis.call('HGET', STATE, 'epoch') ~= EPOCH then
     error('STREAMEVAL_VANISHED')
   end
+  if LAST_WRITER ~= '' then
+    local kept = redis.call('HGET', WRITERS, LAST_WRITER)
+    if not kept or struct.unpack(WRITER, kept) < tonumber(LAST_SEQUENCE) then
+      error('STREAMEVAL_ROLLED_BACK')
+    end
+  end
   local values = redis.call('HMGET', STATE, ...)
   for i = 1, #values do
     values[i] = tonumber(values[i] or 0) or error('STREAMEVAL_CORRUPT state')
@@ -42,3 +49,13 @@ local function call_in_parts(command, key, arguments, start)
 end
 
 local function log_field(position) return string.format('log:%d', position) end
+
+-- An entry starts with a nonce or, from an earlier release, ends with an event's times.
+local function mark_of(entry) return redis.sha1hex(string.sub(entry, 1, 256) .. string.sub(entry, -256)) end
+
+-- Empty if the entry is gone and left no mark.
+local function mark_at(position)
+  local entry, left = unpack(redis.call('HMGET', STATE, log_field(position), 'trimmed_mark'))
+  if entry then return mark_of(entry) end
+  return string.match(left or '', '^' .. log_field(position) .. ' (.*)') or ''
+end
