@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from streameval.alarms.callbacks import AlarmChange
-from streameval.alarms.kinds import RecallDrop
+from streameval.alarms.diagnosis import Cause, Diagnosis
+from streameval.alarms.kinds import PositiveRateDrop, PrecisionDrop, RecallDrop
 from streameval.errors import InvalidEvent, StoreError
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.costs import Costs
@@ -17,10 +18,14 @@ __all__ = [
     "COMPILED",
     "AlarmChange",
     "Calibration",
+    "Cause",
     "Confusion",
     "Costs",
+    "Diagnosis",
     "InvalidEvent",
     "Monitor",
+    "PositiveRateDrop",
+    "PrecisionDrop",
     "RecallDrop",
     "Slice",
     "Snapshot",

@@ -1,1 +1,1 @@
-"""What each alarm watches, the test that it runs, and the callback that it makes."""
+"""What each alarm watches, the test that it runs, and what it can say of a fall."""

@@ -2,18 +2,42 @@
 
 from __future__ import annotations
 
+from array import array
+from collections import deque
 from collections.abc import Callable
 from math import isnan, nan
+from struct import pack
 from typing import Any
 
 from streameval import codes
 from streameval.alarms.callbacks import Transition
 from streameval.alarms.detector import Detector
-from streameval.alarms.kinds import AlarmSettings
+from streameval.alarms.falls import Episode
+from streameval.alarms.groups import Groups, Held
+from streameval.alarms.kinds import AlarmSettings, RecallDrop
+from streameval.alarms.onset import Tally
 from streameval.event import Event
+from streameval.runtime.arrays import small_zeros
 
-MAX_OPEN_GROUPS = 64  # a group stays open for good only if its writer died part-way
 MAX_RELEASED = 1_000_000  # of a larger group, a random sample says as much
+MAX_EPISODES = 100
+ROWS_AT_ONCE = 1_024  # few enough that their trials stay in the nearest cache
+CACHED_SLICES = 4_096  # a power of two
+
+
+class Watch:
+    """What an alarm keeps for all traffic, or for one slice. Both lists are by class."""
+
+    def __init__(self, slice_id: int, detectors: list[Detector | None]) -> None:
+        self.slice_id = slice_id
+        self.detectors = detectors
+        self.tallies: list[Tally | None] = [None] * len(detectors)
+
+    def tally(self, index: int) -> Tally:
+        tally = self.tallies[index]
+        if tally is None:
+            tally = self.tallies[index] = Tally()
+        return tally
 
 
 class Alarm:
@@ -27,43 +51,104 @@ class Alarm:
         report: Callable[[Transition], None],
     ) -> None:
         self.settings = settings
-        self.rule = settings.rule()
+        self.rule = settings.rule
         self.classes = classes
         self.positive = positive
         self.report = report
         self.next: Alarm | None = None
         self.per_slice = settings.per_slice
+        self.keeps_tallies = isinstance(settings, RecallDrop)  # for the diagnosis
         self.reference = settings.reference
         self.warm_at = nan
         self.warm = not settings.warmup
         self.random = 20_000_003
-        self.scopes: dict[int, list[Detector | None]] = {}
-        self.whole = self._detectors_of(codes.WHOLE)
-        # group -> (slice id, class) -> [misses, hits]
-        self.groups: dict[int, dict[tuple[int, int], list[int]]] = {}
+        self.whole = self._new_watch(codes.WHOLE)
+        self.watches = {codes.WHOLE: self.whole}
+        # By the low bits of a slice's id. Boxing an id for the dict costs more than a trial.
+        self.cache: list[Watch | None] = []
+        self.groups = Groups()
+        self.episodes: deque[Episode] = deque(maxlen=MAX_EPISODES)
+        self.row = 0  # of the run under way
+        self.changes: list[tuple[int, Transition]] | None = None  # those of that run, by row
 
     def observe(self, event: Event, slice_id: int) -> None:
         """Take an event, and pass it down the chain of alarms."""
-        index = self.rule.tested_class(event)
-        if index != codes.NONE:
-            self._take(event, index, slice_id)
+        if event.kind <= codes.PREDICTION or (
+            self.rule.needs_labels and event.kind != codes.CORRECTION
+        ):
+            self._take(
+                event.truth, event.predicted, slice_id, event.time, event.group, event.copies
+            )
         if self.next is not None:
             self.next.observe(event, slice_id)
 
-    def _take(self, event: Event, index: int, slice_id: int) -> None:
-        """The events of a group, which alone may have copies, wait for `release`."""
-        warm = self.warm or self._has_warmed(event.time)
-        if warm and self.positive in (codes.NONE, index):
-            hit = self.rule.is_hit(event)
-            if event.group:
-                self._hold(event.group, codes.WHOLE, index, hit, event.copies)
+    def observe_run(
+        self, truth: Any, predicted: Any, slice_ids: Any, times: Any, time: float
+    ) -> list[tuple[int, Transition]]:
+        """Take rows of UPDATEs. Gives the changes with their rows, and does not report them."""
+        changes: list[tuple[int, Transition]] = []
+        self.changes = changes
+        try:
+            if self.warm and self.positive != codes.NONE:
+                self._take_trials(truth, predicted, slice_ids, times, time)
             else:
-                self._test(self.whole, codes.WHOLE, index, hit, event.time)
-            if self.per_slice and slice_id != codes.WHOLE:
-                if event.group:
-                    self._hold(event.group, slice_id, index, hit, event.copies)
+                for row in range(len(truth)):
+                    self.row = row
+                    slice_id = codes.WHOLE if slice_ids is None else slice_ids[row]
+                    when = time if times is None else times[row]
+                    self._take(truth[row], predicted[row], slice_id, when, 0, 1)
+        finally:
+            self.changes = None
+        return changes
+
+    def _take_trials(
+        self, truth: Any, predicted: Any, slice_ids: Any, times: Any, time: float
+    ) -> None:
+        """Pick out the trials of the positive class first, and then test them in a tight loop."""
+        index, size = self.positive, len(truth)
+        detector = self.whole.detectors[index]
+        assert detector is not None
+        rows, hits = small_zeros(min(size, ROWS_AT_ONCE)), small_zeros(min(size, ROWS_AT_ONCE))
+        is_sliced = slice_ids is not None and (self.per_slice or self.keeps_tallies)
+        for start in range(0, size, ROWS_AT_ONCE):
+            stop = min(start + ROWS_AT_ONCE, size)
+            trial, count = 0, self.rule.select(index, truth, predicted, start, stop, rows, hits)
+            while trial < count:
+                if not is_sliced:
+                    trial = detector.observe_until_change(rows, hits, trial, count, times, time)
+                    if trial == count:
+                        break
+                self.row = rows[trial]
+                when = time if times is None else times[self.row]
+                if is_sliced:
+                    self._test(index, hits[trial], slice_ids[self.row], when)
                 else:
-                    self._test(self._detectors_of(slice_id), slice_id, index, hit, event.time)
+                    self._change(codes.WHOLE, index, detector, when)
+                trial += 1
+
+    def _take(
+        self, truth: int, predicted: int, slice_id: int, time: float, group: int, copies: int
+    ) -> None:
+        if self.rule.needs_labels:
+            index = self.rule.tested_class(truth, predicted)
+            if index != codes.NONE:
+                self._take_trial(index, truth == predicted, slice_id, time, group, copies)
+        elif self.positive != codes.NONE:
+            hit = predicted == self.positive
+            self._take_trial(self.positive, hit, slice_id, time, group, copies)
+        else:
+            for index in range(self.classes):
+                self._take_trial(index, predicted == index, slice_id, time, group, copies)
+
+    def _take_trial(
+        self, index: int, hit: bool, slice_id: int, time: float, group: int, copies: int
+    ) -> None:
+        """The events of a group, which alone may have copies, wait for `release`."""
+        if (self.warm or self._has_warmed(time)) and self.positive in (codes.NONE, index):
+            if group:
+                self.groups.hold(group, slice_id, index, hit, copies)
+            else:
+                self._test(index, hit, slice_id, time)
 
     def _has_warmed(self, time: float) -> bool:
         warmup = self.settings.warmup_seconds
@@ -73,89 +158,173 @@ class Alarm:
         self.warm = time >= self.warm_at
         return self.warm
 
-    def _test(
-        self, detectors: list[Detector | None], slice_id: int, index: int, hit: bool, time: float
-    ) -> None:
-        detector = detectors[index]
-        if detector is not None and detector.observe(hit):
-            self.report_transition(slice_id, index, detector, time)
-
-    def report_transition(self, slice_id: int, index: int, detector: Detector, time: float) -> None:
-        self.report(
-            Transition(self.settings, slice_id, index, detector.is_open, detector.reference, time)
-        )
-
-    def _hold(self, group: int, slice_id: int, index: int, hit: bool, copies: int) -> None:
-        if group not in self.groups:
-            if len(self.groups) == MAX_OPEN_GROUPS:
-                del self.groups[next(iter(self.groups))]
-            self.groups[group] = {}
-        self.groups[group].setdefault((slice_id, index), [0, 0])[hit] += copies
+    def _test(self, index: int, hit: bool, slice_id: int, time: float) -> None:
+        detector = self.whole.detectors[index]
+        assert detector is not None
+        has_changed = detector.observe(hit, time)
+        own = None
+        if slice_id != codes.WHOLE and (self.keeps_tallies or self.per_slice):
+            watch = self._watch(slice_id)
+            if self.keeps_tallies:
+                watch.tally(index).add(detector.onset, hit)
+            own = watch.detectors[index]
+        if has_changed:
+            self._change(codes.WHOLE, index, detector, time)
+        if own is not None and own.observe(hit, time):
+            self._change(slice_id, index, own, time)
 
     def release(self, group: int, time: float) -> None:
         """Test a group's outcomes in a seeded random order."""
-        for (slice_id, index), held in sorted(self.groups.pop(group, {}).items()):
-            detectors = self._detectors_of(slice_id)
-            hits, left = held[True], sum(held)
-            for _ in range(min(left, MAX_RELEASED)):
+        held = self.groups.take(group)
+        for (slice_id, index), (misses, hits) in held.items():
+            if slice_id != codes.WHOLE and not self.per_slice:
+                break
+            detector = self.detectors(slice_id)[index]
+            shares = self._shares(held, index) if slice_id == codes.WHOLE else []
+            self._test_shuffled(slice_id, index, detector, hits, misses + hits, shares, time)
+
+    def _shares(self, held: Held, index: int) -> list[tuple[Tally, float, float]]:
+        """Each slice's tally, with its share of the group's misses and of its hits."""
+        misses, hits = held[codes.WHOLE, index]
+        return [
+            (self._watch(key[0]).tally(index), own[0] / max(misses, 1), own[1] / max(hits, 1))
+            for key, own in held.items()
+            if self.keeps_tallies and key[0] != codes.WHOLE and key[1] == index
+        ]
+
+    def _test_shuffled(
+        self,
+        slice_id: int,
+        index: int,
+        detector: Detector,
+        hits: int,
+        left: int,
+        shares: list[tuple[Tally, float, float]],
+        time: float,
+    ) -> None:
+        onset, end = detector.onset, max(left - MAX_RELEASED, 0)
+        while left > end:
+            trials, misses, has_changed = onset.trials, onset.misses, False
+            while left > end and not has_changed:
                 # Park and Miller's generator: its state is one integer, so a store can keep it.
                 self.random = self.random * 48_271 % 2_147_483_647
                 hit = self.random / 2_147_483_647.0 * left < hits
-                self._test(detectors, slice_id, index, hit, time)
+                has_changed = detector.observe(hit, time)
                 hits -= hit
                 left -= 1
+            for tally, of_misses, of_hits in shares:
+                tally.add_share(onset, trials, misses, of_misses, of_hits)
+            if has_changed:
+                self._change(slice_id, index, detector, time)
 
-    def _detectors_of(self, slice_id: int) -> list[Detector | None]:
-        detectors = self.scopes.get(slice_id)
-        if detectors is None:
-            settings = self.settings
-            detectors = self.scopes[slice_id] = [
-                Detector(self.reference, settings.tolerance, settings.positives_per_false_alarm)
-                if self.positive in (codes.NONE, index)
-                else None
-                for index in range(self.classes)
-            ]
-        return detectors
+    def _change(self, slice_id: int, index: int, detector: Detector, time: float) -> None:
+        """Note where the fall began or ended, and report it."""
+        onset = detector.onset
+        tallies = self.tallies(index).values() if slice_id == codes.WHOLE else ()
+        if detector.is_open:
+            mark = onset.likeliest_mark(detector.acceptable)
+            for each in tallies:
+                each.open(onset, mark)
+            onset.open(mark, detector.reference, time)
+        else:
+            for each in tallies:
+                each.close(onset)
+            onset.close(time)
+        self._announce(slice_id, index, detector, time)
+
+    def _announce(self, slice_id: int, index: int, detector: Detector, time: float) -> None:
+        if slice_id == codes.WHOLE and not detector.is_open:
+            self.episodes.append(episode(index, detector, time))
+        transition = self.transition(slice_id, index, detector, time)
+        if self.changes is None:
+            self.report(transition)
+        else:
+            self.changes.append((self.row, transition))
+
+    def transition(self, slice_id: int, index: int, detector: Detector, time: float) -> Transition:
+        is_open, since = detector.is_open, detector.onset.since
+        return Transition(self.settings, slice_id, index, is_open, detector.reference, time, since)
+
+    def _watch(self, slice_id: int) -> Watch:
+        if not self.cache:
+            self.cache = [None] * CACHED_SLICES
+        watch = self.cache[slice_id & (CACHED_SLICES - 1)]
+        if watch is None or watch.slice_id != slice_id:
+            watch = self.watches.get(slice_id)
+            if watch is None:
+                watch = self.watches[slice_id] = self._new_watch(slice_id)
+            self.cache[slice_id & (CACHED_SLICES - 1)] = watch
+        return watch
+
+    def _new_watch(self, slice_id: int) -> Watch:
+        detectors: list[Detector | None] = [None] * self.classes
+        if slice_id == codes.WHOLE or self.per_slice:
+            settings, tolerance = self.settings, self.settings.effective_tolerance()
+            cyclic = settings.follows_cycles and tolerance.is_default
+            for index in range(self.classes) if self.positive == codes.NONE else [self.positive]:
+                detectors[index] = Detector(
+                    self.reference, tolerance, settings.positives_per_false_alarm, cyclic
+                )
+        return Watch(slice_id, detectors)
 
     def detectors(self, slice_id: int) -> dict[int, Detector]:
         """A scope's detectors, by class."""
         if slice_id != codes.WHOLE and not self.per_slice:
             return {}
-        return {i: each for i, each in enumerate(self._detectors_of(slice_id)) if each is not None}
+        watch = self.whole if slice_id == codes.WHOLE else self._watch(slice_id)
+        return {i: each for i, each in enumerate(watch.detectors) if each is not None}
 
-    def reset(self, time: float) -> None:
-        """Close every detector, and learn the reference again even if one was given."""
-        self.reference = None
-        self.groups.clear()
-        for slice_id in list(self.scopes):
-            self._forget(slice_id, time)
+    def tallies(self, index: int) -> dict[int, Tally]:
+        """The slices' parts of one class's trials, by slice id."""
+        tallies = {key: watch.tallies[index] for key, watch in self.watches.items()}
+        return {key: each for key, each in tallies.items() if each is not None}
+
+    def reset(self, time: float, reference: float | None) -> None:
+        """Close every detector. Without a reference, learn one even if the settings give it."""
+        self.reference = reference
+        self.groups = Groups()
+        for index, detector in self.detectors(codes.WHOLE).items():
+            for tally in self.tallies(index).values():
+                tally.forget(detector.is_open)
+        for slice_id in list(self.watches):
+            self._forget(slice_id, time, reference)
 
     def remove_slice(self, slice_id: int, time: float) -> None:
-        if slice_id in self.scopes:
-            self._forget(slice_id, time)
-            del self.scopes[slice_id]
-        for held in self.groups.values():
-            for scope in [each for each in held if each[0] == slice_id]:
-                del held[scope]
+        if slice_id in self.watches:
+            self._forget(slice_id, time, None)
+            del self.watches[slice_id]
+            self.cache = []
+        self.groups.remove_slice(slice_id)
 
-    def _forget(self, slice_id: int, time: float) -> None:
+    def _forget(self, slice_id: int, time: float, reference: float | None) -> None:
         for index, detector in self.detectors(slice_id).items():
             was_open = detector.is_open
-            detector.forget()
+            detector.forget(reference)
             if was_open:
-                self.report_transition(slice_id, index, detector, time)
+                self._announce(slice_id, index, detector, time)
 
     def dump(self) -> dict[str, Any]:
+        tallies = [
+            (slice_id, index, tally)
+            for slice_id, watch in self.watches.items()
+            for index, tally in enumerate(watch.tallies)
+            if tally is not None
+        ]
+        counts = array("d", [number for each in tallies for number in each[2].dump()])
         return {
             "reference": self.reference,
             "warmup": [self.warm, None if isnan(self.warm_at) else self.warm_at],
             "random": self.random,
             "detectors": [
                 [slice_id, index, detector.dump()]
-                for slice_id in self.scopes
+                for slice_id in self.watches
                 for index, detector in self.detectors(slice_id).items()
             ],
-            "groups": [[group, list(held.items())] for group, held in self.groups.items()],
+            "groups": self.groups.dump(self.per_slice),
+            # The rest is optional: earlier releases neither write it nor keep it.
+            "sliced_groups": self.groups.dump(True),
+            "tallies": [[each[:2] for each in tallies], counts.tobytes()],
+            "episodes": [[each[0], pack("4d", *each[1:])] for each in self.episodes],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -164,9 +333,19 @@ class Alarm:
         self.warm_at = nan if warm_at is None else warm_at
         for slice_id, index, stored in state["detectors"]:
             self.detectors(slice_id)[index].restore(stored)
-        for group, held in state["groups"]:
-            for (slice_id, index), (misses, hits) in held:
-                if index not in self.detectors(slice_id):
-                    raise ValueError(f"the alarm holds outcomes of unknown class {index!r}")
-                self._hold(group, slice_id, index, False, misses)
-                self._hold(group, slice_id, index, True, hits)
+        watched = list(self.detectors(codes.WHOLE))
+        self.groups.restore(state.get("sliced_groups", state["groups"]), watched)
+        keys, stored = state.get("tallies", [[], b""])
+        counts = array("d", stored).tolist()
+        for position, (slice_id, index) in enumerate(keys):
+            if index not in watched:
+                raise ValueError(f"the alarm holds counts of unknown class {index!r}")
+            self._watch(slice_id).tally(index).restore(counts[13 * position : 13 * position + 13])
+        self.episodes.extend(
+            Episode(index, *array("d", times)) for index, times in state.get("episodes", ())
+        )
+
+
+def episode(index: int, detector: Detector, closed_at: float | None) -> Episode:
+    onset = detector.onset
+    return Episode(index, onset.since, onset.opened_at, closed_at, onset.reference)

@@ -1,5 +1,6 @@
 cimport cython
 
+from streameval cimport codes
 from streameval.alarms.alarm cimport Alarm
 from streameval.event cimport Event
 
@@ -12,3 +13,5 @@ cdef class AlarmSet:
     cdef readonly Alarm first
 
     cdef int observe(self, Event event, long long slice_id) except -1
+    @cython.locals(alarm=Alarm, changes=list, row=Py_ssize_t, counted=Py_ssize_t)
+    cpdef observe_run(self, const short[::1] truth, const short[::1] predicted, const long long[::1] slice_ids, const double[::1] times, double time, long long outcomes)

@@ -27,7 +27,8 @@ class Transition(NamedTuple):
     is_replaced: bool = False
     """Whether, under `feedback`, such an alarm has taken this one's place."""
     slice_values: tuple[str, ...] = ()
-    outcomes: int = 0
+    outcomes: int = -1
+    """Known beforehand only in a run of rows, which the state has counted to its end."""
 
 
 @may_gain_fields
@@ -45,6 +46,10 @@ class AlarmChange:
     timestamp: float
     outcomes: int
     """The monitor's all-time `n` at the change."""
+    figure: str = "recall"
+    """Or `"precision"`, or `"positive_rate"`."""
+    since: float = math.nan
+    """The estimated start of the fall, in epoch seconds; NaN if it is not known."""
 
 
 keep_old_path("streameval.notices", AlarmChange)
@@ -100,5 +105,7 @@ class AlarmCallback:
                 reference=transition.reference,
                 timestamp=transition.time,
                 outcomes=transition.outcomes,
+                figure=transition.alarm.figure,
+                since=transition.since,
             )
             self._function(change)

@@ -5,7 +5,8 @@ from datetime import timedelta
 from numbers import Real
 from typing import ClassVar
 
-from streameval.alarms.rules import RecallRule, Rule
+from streameval.alarms import rules
+from streameval.alarms.tolerance import Tolerance
 from streameval.durations import parse_duration
 from streameval.pickles import keep_old_path, may_gain_fields
 
@@ -16,8 +17,12 @@ class AlarmSettings:
     """A sequential test of whether a figure, the share of hits that a rule finds, has fallen."""
 
     figure: ClassVar[str]
-    rule: ClassVar[type[Rule]]
+    rule: ClassVar[rules.Rule]
     needs_labels: ClassVar[bool] = True
+    # The default tolerance: factors on the odds of a miss and on the figure, and whether it widens.
+    tolerated_odds: ClassVar[float] = 1.2
+    tolerated_share: ClassVar[float] = 1.0
+    follows_cycles: ClassVar[bool] = True
 
     reference: float | None = None
     _: KW_ONLY
@@ -28,7 +33,8 @@ class AlarmSettings:
 
     def __post_init__(self) -> None:
         if self.reference is not None:
-            self._settle("reference", 1e-9, 1 - 1e-9, f"a {self.figure} above 0 and below 1")
+            figure = self.figure.replace("_", " ")
+            self._settle("reference", 1e-9, 1 - 1e-9, f"a {figure} above 0 and below 1")
         if self.tolerance is not None:
             limit = self.reference or 1
             self._settle("tolerance", 0, limit - 1e-9, f"at least 0 and below {limit}")
@@ -48,6 +54,9 @@ class AlarmSettings:
     def warmup_seconds(self) -> float:
         return 0.0 if self.warmup is None else parse_duration(self.warmup)
 
+    def effective_tolerance(self) -> Tolerance:
+        return Tolerance(self.tolerance, self.tolerated_odds, self.tolerated_share)
+
 
 class RecallDrop(AlarmSettings):
     """A sequential test, on each actual positive, of whether recall has fallen.
@@ -55,7 +64,8 @@ class RecallDrop(AlarmSettings):
     Args:
         reference: The recall to expect. Without one, it is learnt from the stream.
         tolerance: The fall in recall that is not worth a page. By default, the fall that raises
-            the odds of a miss by a fifth (0.9 to 0.882).
+            the odds of a miss by a fifth (0.9 to 0.882), widened at the hours when recall has
+            dipped on earlier days or in earlier weeks.
         positives_per_false_alarm: The mean number of actual positives between false alarms, when
             recall sits at the reference less the tolerance.
         warmup: Ignore the outcomes within this long of the first. Set it to the longest label
@@ -71,9 +81,50 @@ class RecallDrop(AlarmSettings):
 
     __slots__ = ()
     figure = "recall"
-    rule = RecallRule
+    rule = rules.RECALL
 
 
-KINDS: dict[str, type[AlarmSettings]] = {kind.figure: kind for kind in (RecallDrop,)}
+class PrecisionDrop(AlarmSettings):
+    """A sequential test, on each labelled predicted positive, of whether precision has fallen.
+
+    It has the settings of `RecallDrop`, and counts predicted positives in place of actual ones.
+
+    >>> import streameval as se
+    >>> monitor = se.Monitor("fraud", alarm=PrecisionDrop(reference=0.9), registry=None)
+    >>> monitor.update_many([0] * 10, [1] * 10)
+    >>> monitor.snapshot().alarm_open
+    True
+    """
+
+    __slots__ = ()
+    figure = "precision"
+    rule = rules.PRECISION
+
+
+class PositiveRateDrop(AlarmSettings):
+    """A sequential test of whether the share of predictions that are positive has fallen.
+
+    It needs no label, so it shows a collapse at once. It has the settings of `RecallDrop`, and
+    counts predictions in place of actual positives. Its default tolerance is half the reference.
+
+    >>> import streameval as se
+    >>> monitor = se.Monitor("fraud", alarm=PositiveRateDrop(reference=0.05), registry=None)
+    >>> monitor.record_predictions(range(1_000), [0] * 1_000)
+    >>> set(monitor.snapshot().open_alarms)
+    {'positive_rate'}
+    """
+
+    __slots__ = ()
+    figure = "positive_rate"
+    rule = rules.POSITIVE_RATE
+    needs_labels = False
+    tolerated_odds = 1.0
+    tolerated_share = 0.5
+    follows_cycles = False
+
+
+KINDS: dict[str, type[AlarmSettings]] = {
+    kind.figure: kind for kind in (RecallDrop, PrecisionDrop, PositiveRateDrop)
+}
 
 keep_old_path("streameval.accumulators.recall_drop", RecallDrop)

@@ -1,12 +1,12 @@
+cimport cython
+
 from streameval cimport codes
-from streameval.event cimport Event
 
 
+@cython.final
 cdef class Rule:
-    cdef int tested_class(self, Event event) except -2
-    cdef bint is_hit(self, Event event) except -1
+    cdef readonly bint needs_labels, among_predicted
 
-
-cdef class RecallRule(Rule):
-    cdef int tested_class(self, Event event) except -2
-    cdef bint is_hit(self, Event event) except -1
+    cpdef int tested_class(self, int truth, int predicted) noexcept
+    @cython.locals(count=Py_ssize_t, row=Py_ssize_t, tested='const short[::1]', other='const short[::1]')
+    cdef Py_ssize_t select(self, int index, const short[::1] truth, const short[::1] predicted, Py_ssize_t start, Py_ssize_t stop, long long[::1] rows, long long[::1] hits) except -1

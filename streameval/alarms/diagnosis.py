@@ -1,0 +1,109 @@
+"""What `Monitor.diagnose` says of a fall in recall."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import isnan
+from typing import Literal
+
+MAX_CAUSES_PRINTED = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cause:
+    """A part of the traffic that accounts for extra misses. It prints as one sentence."""
+
+    slice: dict[str, str]
+    """Its values for one or more of the `by` names."""
+    excess_misses: float
+    """Its misses during the fall, less those that the earlier traffic would have had."""
+    kind: Literal["worse", "mix"]
+    """`"worse"` if recall fell within it; `"mix"` if it was always hard and its share grew."""
+    before: float
+    """Its own recall before the fall; NaN if it had no positives then."""
+    after: float
+    share_before: float
+    """Its share of the positives before the fall."""
+    share_after: float
+
+    @property
+    def name(self) -> str:
+        """Such as `"region=eu, device=ios"`."""
+        return _name(self.slice)
+
+    def __str__(self) -> str:
+        extra = f"about {_counted(self.excess_misses, 'extra miss', 'extra misses')}"
+        if self.kind == "mix":
+            return (
+                f"{self.name} was always hard (recall {self.before:.2f}), and grew from "
+                f"{self.share_before:.0%} to {self.share_after:.0%} of the positives: {extra}."
+            )
+        if isnan(self.before):
+            return (
+                f"{self.name} was not seen before, and has a recall of {self.after:.2f}: {extra}."
+            )
+        return f"{self.name} got worse, from {self.before:.2f} to {self.after:.2f}: {extra}."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Diagnosis:
+    """A fall in recall that opened the alarm. It prints as a few plain sentences."""
+
+    open: bool
+    since: float
+    """The estimated start in epoch seconds; NaN if an earlier release saw the alarm open."""
+    before: float
+    """The recall before the fall, or the alarm's reference if `positives_before` is 0."""
+    after: float
+    """The recall during the fall; NaN if no positive has been counted in it."""
+    causes: list[Cause]
+    """Largest first. A fall across the board has none."""
+    class_: Hashable
+    slice: dict[str, str]
+    """The slice whose alarm opened; empty for the alarm over all traffic."""
+    positives_before: int
+    positives: int
+    """The actual positives behind `after`."""
+    slices_compared: int
+    """How many slices had positives during the fall."""
+
+    def __str__(self) -> str:
+        sentences = [self._fall(), f"The alarm {'is open' if self.open else 'has closed'}."]
+        sentences += map(str, self.causes[:MAX_CAUSES_PRINTED])
+        if (others := len(self.causes) - MAX_CAUSES_PRINTED) > 0:
+            sentences.append(
+                f"{_counted(others, 'smaller cause is', 'smaller causes are')} left out."
+            )
+        if not self.causes and self.slices_compared > 1:
+            sentences.append("No slice stands out from the rest.")
+        return " ".join(sentences)
+
+    def _fall(self) -> str:
+        subject = f"Recall of class {self.class_!r}"
+        if self.slice:
+            subject += f" in {_name(self.slice)}"
+        before = (
+            f"{self.before:.3f}" if self.positives_before else f"the expected {self.before:.3f}"
+        )
+        start = "at an unknown time" if isnan(self.since) else f"at about {_moment(self.since)}"
+        if isnan(self.after):
+            return f"{subject} fell from {before}, starting {start}."
+        positives = _counted(self.positives, "positive", "positives")
+        return (
+            f"{subject} fell from {before} to {self.after:.3f} over {positives}, starting {start}."
+        )
+
+
+def _name(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def _counted(count: float, one: str, many: str) -> str:
+    return f"{count:,.0f} {one if round(count) == 1 else many}"
+
+
+def _moment(seconds: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    except (OverflowError, OSError, ValueError):  # a clock may give any number
+        return f"{seconds:.0f} in epoch seconds"
