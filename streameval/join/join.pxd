@@ -25,43 +25,43 @@ cdef class Join(Sink):
 
     cdef int record(self, Event event) except -1
     @cython.locals(found=Entry)
-    cdef int _join(self, str key, Event event) except -1
+    cdef inline int _join(self, str key, Event event) except -1
     @cython.locals(entry=Entry, stays=bint)
-    cdef Entry _find(self, str key, double time, double now)
+    cdef inline Entry _find(self, str key, double time, double now)
 
     @cython.locals(entry=Entry, now=double)
-    cdef int _take_prediction(self, Entry label, str key, Event event) except -1
-    cdef int _take_label(self, Entry prediction, Event event) except -1
+    cdef inline int _take_prediction(self, Entry label, str key, Event event) except -1
+    cdef inline int _take_label(self, Entry prediction, Event event) except -1
     @cython.locals(entry=Entry, era=int, is_sampled=bint)
-    cdef int _take_early_label(self, str key, Event event) except -1
-    cdef int _remove_label(self, Entry label) except -1
+    cdef inline int _take_early_label(self, str key, Event event) except -1
+    cdef inline int _remove_label(self, Entry label) except -1
     @cython.locals(entry=Entry)
-    cdef Entry _new_entry(self, str key, int truth, Event event, bint is_detailed)
+    cdef inline Entry _new_entry(self, str key, int truth, Event event, bint is_detailed)
     @cython.locals(entry=Entry, details=DetailedEntry, is_detailed=bint)
-    cdef Entry _new_prediction(self, str key, Event event, Entry label)
-    cdef str _id_text(self, str key)
+    cdef inline Entry _new_prediction(self, str key, Event event, Entry label)
+    cdef inline str _id_text(self, str key)
 
     @cython.locals(held=bint, match=Event, details=DetailedEntry)
-    cdef bint _match(self, Entry prediction, int truth, int group, double time, double now) except -1
-    cdef bint _replaces_label(self, DetailedEntry entry, Event event) except -1
+    cdef inline bint _match(self, Entry prediction, int truth, int group, double time, double now) except -1
+    cdef inline bint _replaces_label(self, DetailedEntry entry, Event event) except -1
     @cython.locals(previous=int, previous_time=double, change=Event)
-    cdef int _correct(self, DetailedEntry entry, Event event) except -1
+    cdef inline int _correct(self, DetailedEntry entry, Event event) except -1
     @cython.locals(time=double)
-    cdef int _release(self, Entry prediction, double now) except -1
+    cdef inline int _release(self, Entry prediction, double now) except -1
     @cython.locals(event=Event, details=DetailedEntry)
-    cdef Event _event_of(self, Entry prediction, int kind, double time, double now)
+    cdef inline Event _event_of(self, Entry prediction, int kind, double time, double now)
 
-    cdef bint _admit(self, Entry entry, int era) except -1
-    cdef int _enqueue(self, Queue queue, Entry entry, int state, double now) except -1
+    cdef inline bint _admit(self, Entry entry, int era) except -1
+    cdef inline int _enqueue(self, Queue queue, Entry entry, int state, double now) except -1
     @cython.locals(oldest=Entry, sampled=cython.longlong)
-    cdef int _make_room(self, Queue queue, double now) except -1
-    cdef int _halve_sample(self, double now) except -1
-    cdef int _retire(self, Entry entry, int result, double now) except -1
-    cdef int _count_departure(self, int side, int result) except -1
+    cdef inline int _make_room(self, Queue queue, double now) except -1
+    cdef inline int _halve_sample(self, double now) except -1
+    cdef inline int _retire(self, Entry entry, int result, double now) except -1
+    cdef inline int _count_departure(self, int side, int result) except -1
     @cython.locals(due=double)
     cpdef expire(self, double now, long long limit)
     @cython.locals(oldest=Entry)
-    cdef double _expire(self, Queue queue, double now, long long limit) except? -1
+    cdef inline double _expire(self, Queue queue, double now, long long limit) except? -1
 
 
 @cython.locals(details=DetailedEntry, label_details=DetailedEntry)

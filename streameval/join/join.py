@@ -73,7 +73,7 @@ class Join(Sink):
         elif found.state == codes.UNLABELLED:
             self.sink.record(event)
             self.counts[codes.LABELS + codes.EXPIRED] += 1
-        elif isinstance(found, DetailedEntry) and self._replaces_label(found, event):
+        elif type(found) is DetailedEntry and self._replaces_label(found, event):
             self._correct(found, event)
         else:
             self.counts[codes.LABELS + codes.DUPLICATE] += 1
@@ -154,12 +154,12 @@ class Join(Sink):
 
     def _new_prediction(self, key: str, event: Event, label: Entry | None) -> Entry:
         is_detailed = self.relabel or self.keeps_ids or event.amount != codes.NONE
-        is_detailed = is_detailed or isinstance(label, DetailedEntry)
+        is_detailed = is_detailed or type(label) is DetailedEntry
         entry = self._new_entry(key, self.default_label, event, is_detailed)
         entry.predicted = event.predicted
         entry.score = codes.NONE if event.score == codes.NONE else event.score & codes.CELL_MASK
         entry.slice_id = codes.WHOLE if event.slice is None else event.slice.id
-        if isinstance(entry, DetailedEntry):
+        if type(entry) is DetailedEntry:
             details = entry
             details.amount = event.amount
             details.id_text = self._id_text(key) if self.keeps_ids else None
@@ -182,7 +182,7 @@ class Join(Sink):
             match.truth, match.id = codes.NONE, None
         else:
             prediction.flags |= codes.COUNTED
-        if isinstance(prediction, DetailedEntry):
+        if type(prediction) is DetailedEntry:
             details = prediction
             details.label_time, details.match_level = time, match.level
         self.sink.record(match)
@@ -232,7 +232,7 @@ class Join(Sink):
             event.slice = SliceKey(prediction.slice_id, None)
         if prediction.flags & codes.FEEDBACK:
             event.flags, event.level = codes.FEEDBACK, self.sample.highest[prediction.era]
-        if isinstance(prediction, DetailedEntry):
+        if type(prediction) is DetailedEntry:
             details = prediction
             event.amount = details.amount
             if _is_error(event.truth, event.predicted):
@@ -328,7 +328,7 @@ def _inherit(prediction: Entry, label: Entry) -> None:
     prediction.flags |= label.flags & codes.CORRECTABLE
     if label.flags & codes.FEEDBACK:
         prediction.era = label.era
-    if isinstance(prediction, DetailedEntry) and isinstance(label, DetailedEntry):
+    if type(prediction) is DetailedEntry and type(label) is DetailedEntry:
         details, label_details = prediction, label
         details.earlier_labels = label_details.earlier_labels
 

@@ -168,6 +168,7 @@ def lua_definitions() -> str:
         "ENTRY_BYTES": REDIS_ENTRY.size,
         "ENTRY_START": repr("<B I4"),
         "ENTRY_DEADLINE": REDIS_ENTRY.offset("deadline") + 1,
+        "ENTRY_SAMPLE_DETAILS": REDIS_ENTRY.size + DETAIL_FLAGS.size + 1,
         "DETAIL_FLAGS": DETAIL_FLAGS.for_lua(),
         "HAS_AMOUNT": HAS_AMOUNT,
         "SAMPLE_DETAILS": SAMPLE_DETAILS.for_lua(),
@@ -434,7 +435,7 @@ def unpack_sqlite_rows(rows: bytes, details: list[bytes] | None) -> list[Entry]:
         entry.place, entry.deadline, entry.time, entry.timeout = row[0], row[2], row[3], row[4]
         entry.slice_id, entry.truth, entry.predicted = row[5], row[6], row[7]
         entry.score, entry.state = row[8], row[9]
-        if details is not None and details[len(entries)] and isinstance(entry, DetailedEntry):
+        if details is not None and details[len(entries)] and type(entry) is DetailedEntry:
             _unpack_details(entry, details[len(entries)])
         entries.append(entry)
     return entries
@@ -446,7 +447,7 @@ def pack_details(entry: Entry) -> bytes:
     flags, parts = entry.flags, b""
     if flags & codes.FEEDBACK:
         parts += SAMPLE_DETAILS.pack(entry.rank, entry.era)
-    if isinstance(entry, DetailedEntry):
+    if type(entry) is DetailedEntry:
         details = entry
         if details.amount != codes.NONE:
             flags |= HAS_AMOUNT

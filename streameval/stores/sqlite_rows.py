@@ -73,7 +73,7 @@ class JoinRows:
 
 
 def _is_revised(entry: Entry) -> bool:
-    if not isinstance(entry, DetailedEntry):
+    if type(entry) is not DetailedEntry:
         return False
     details = entry
     return details.is_revised

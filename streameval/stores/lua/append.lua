@@ -23,7 +23,7 @@ local last_sent = redis.call('HGET', WRITERS, writer)
 if last_sent and unpack_bytes(WRITER, last_sent) >= sequence then return {head, 0} end
 
 
--- An entry's details, as a table. An entry that needs none has none.
+-- An entry's details, as a table. Calls are dear, so callers first check that there are any.
 
 local function has(details, flag) return details ~= nil and band(details.flags, flag) ~= 0 end
 
@@ -46,7 +46,6 @@ local function pack_details(details, state)
 end
 
 local function unpack_details(entry, state)
-  if #entry == ENTRY_BYTES then return nil end
   local flags, at = unpack_bytes(DETAIL_FLAGS, entry, ENTRY_BYTES + 1)
   local details, size = {flags = flags}, 0
   if has(details, FEEDBACK) then
@@ -61,11 +60,6 @@ local function unpack_details(entry, state)
   return details
 end
 
-local function pack_entry(details, state, ...)
-  local entry = pack(ENTRY, state, ...)
-  return details and entry .. pack_details(details, state) or entry
-end
-
 
 -- The sample, as in sample.py. `highest` and `waiting` count from 0.
 
@@ -78,6 +72,10 @@ local function count_in_sample(state, rank, change)
   local index, side = state * MAX_LEVEL + rank, state == EARLY and 'labels' or 'predictions'
   waiting[index], sample[side] = (waiting[index] or 0) + change, sample[side] + change
   if sample[side] > sample.peak then sample.peak = sample[side] end
+end
+
+local function count_entry(details, state, change)
+  if has(details, FEEDBACK) then count_in_sample(state, details.rank, change) end
 end
 
 if stored_sample then
@@ -122,11 +120,13 @@ local function review(now)
   end
 end
 
+local function is_sampled(entry)
+  return #entry > ENTRY_BYTES and band(unpack_bytes(DETAIL_FLAGS, entry, ENTRY_BYTES + 1), FEEDBACK) ~= 0
+end
+
 local function is_dropped(entry)
-  if #entry == ENTRY_BYTES then return false end
-  local flags, at = unpack_bytes(DETAIL_FLAGS, entry, ENTRY_BYTES + 1)
-  if band(flags, FEEDBACK) == 0 then return false end
-  local rank, era = unpack_bytes(SAMPLE_DETAILS, entry, at)
+  if not is_sampled(entry) then return false end
+  local rank, era = unpack_bytes(SAMPLE_DETAILS, entry, ENTRY_SAMPLE_DETAILS)
   return rank < highest[era]
 end
 
@@ -235,11 +235,6 @@ local function current(key, stored)
   return entry
 end
 
-local function count(queue, state, details, change)
-  queue.size = queue.size + change
-  if details and has(details, FEEDBACK) then count_in_sample(state, details.rank, change) end
-end
-
 local function forget_dropped(queue, key)
   changed[key], queue.dropped = false, queue.dropped - 1
 end
@@ -313,13 +308,15 @@ end
 
 local function retire(result, now, key, entry)
   local state, _, _, time, its_timeout, truth, predicted, cell, slice = unpack_bytes(ENTRY, entry)
-  local queue, side, details = predictions, PREDICTIONS, unpack_details(entry, state)
+  local details = #entry > ENTRY_BYTES and unpack_details(entry, state) or nil
+  local queue, side = predictions, PREDICTIONS
   if state == EARLY then
     queue, side = labels, LABELS
   else
     release(details, time, its_timeout, truth, predicted, cell, slice, now)
   end
-  count(queue, state, details, -1)
+  queue.size = queue.size - 1
+  if details then count_entry(details, state, -1) end
   if state == HELD then return remember_match(key) end
   tally(side + PENDING, -1) tally(side + result, 1)
   changed[key] = false
@@ -329,9 +326,7 @@ local function make_room(queue, now)
   if (queue == labels and sample.labels or sample.predictions) < queue.size then
     local key, entry = oldest(queue)
     if not key then return end
-    if #entry == ENTRY_BYTES or band(unpack_bytes(DETAIL_FLAGS, entry, ENTRY_BYTES + 1), FEEDBACK) == 0 then
-      return retire(EVICTED, now, key, entry)
-    end
+    if not is_sampled(entry) then return retire(EVICTED, now, key, entry) end
   end
   local bare, held, early = rise(now)
   predictions.size, predictions.dropped = predictions.size - bare - held, predictions.dropped + bare + held
@@ -343,10 +338,11 @@ end
 local function enqueue(queue, key, details, state, now, time, truth, predicted, cell, slice)
   ticket = (ticket + 1) % 4294967296
   local deadline = now + timeout
-  changed[key] =
-    pack_entry(details, state, ticket, deadline, time, timeout, truth, predicted, cell, slice)
+  local entry = pack(ENTRY, state, ticket, deadline, time, timeout, truth, predicted, cell, slice)
+  changed[key] = details and entry .. pack_details(details, state) or entry
   queue.fresh[#queue.fresh + 1] = pack(ELEMENT, key, ticket)
-  count(queue, state, details, 1)
+  queue.size = queue.size + 1
+  if details then count_entry(details, state, 1) end
   if deadline < due then due = deadline end
   for _ = 1, 2 do
     if queue.size <= max_pending then break end
@@ -381,7 +377,7 @@ local function find(key, stored, time, now)
   if entry == DONE_ENTRY then return DONE end
   local state, stamp, deadline, since, its_timeout, truth, predicted, cell, slice =
     unpack_bytes(ENTRY, entry)
-  local details = unpack_details(entry, state)
+  local details = #entry > ENTRY_BYTES and unpack_details(entry, state) or nil
   if details and is_dropped(entry) then
     return forget_dropped(state == EARLY and labels or predictions, key)
   end
@@ -412,7 +408,8 @@ local function match(details, default, truth, predicted, group, cell, slice, pre
 end
 
 local function remove_label(key, details)
-  count(labels, EARLY, details, -1)
+  labels.size = labels.size - 1
+  if details then count_entry(details, EARLY, -1) end
   changed[key] = false
   tally(LABELS + PENDING, -1)
 end
@@ -458,7 +455,7 @@ local function take_early_label(at, key, flags, rank, truth, no_slice, time, now
   pass_on(at)
   local details, is_kept = relabel and {flags = CORRECTABLE} or nil, true
   local era = now < sample.settled_at and (sample.era - 1) % ERAS or sample.era
-  if band(flags, FEEDBACK) ~= 0 or highest[era] > 0 then
+  if is_wide and (band(flags, FEEDBACK) ~= 0 or highest[era] > 0) then
     details, is_kept = admit(details, rank, era)
   end
   if not is_kept then return tally(SKIPPED_LABELS, 1) end
@@ -480,8 +477,8 @@ local function take_further_label(key, flags, truth, time, now,
   local is_correctable = has(details, CORRECTABLE)
   local previous_time = state == HELD and is_correctable and details.label_time or since
   local replaces = state ~= DONE and (relabel or is_correctable) and time < since + its_timeout
-  if band(flags, TIMESTAMPED) ~= 0 then
-    replaces = replaces and time > previous_time
+  if replaces and band(flags, TIMESTAMPED) ~= 0 then
+    replaces = time > previous_time
   else
     replaces = replaces and truth ~= previous and not has_had(details, truth)
   end
@@ -498,8 +495,8 @@ local function take_further_label(key, flags, truth, time, now,
     emit(CORRECTION, details, truth, predicted, 0, cell, slice, since, details.label_time, now,
       previous, previous_time)
   end
-  changed[key] =
-    pack_entry(details, state, stamp, deadline, since, its_timeout, truth, predicted, cell, slice)
+  changed[key] = pack(ENTRY, state, stamp, deadline, since, its_timeout, truth, predicted, cell, slice)
+    .. pack_details(details, state)
 end
 
 local function take_label(at, key, stored, flags, rank, truth, group, no_slice, time, now)
@@ -515,14 +512,16 @@ local function take_label(at, key, stored, flags, rank, truth, group, no_slice, 
     return tally(LABELS + EXPIRED, 1)
   end
   tally(PREDICTIONS + PENDING, -1)
-  count(predictions, UNLABELLED, details, -1)
+  predictions.size = predictions.size - 1
+  if details then count_entry(details, UNLABELLED, -1) end
   if relabel then details = with_flag(details, CORRECTABLE) end
   if not match(details, default, truth, predicted, group, cell, slice, since, time, now) then
     return remember_match(key)
   end
-  count(predictions, HELD, details, 1)
-  changed[key] =
-    pack_entry(details, HELD, stamp, deadline, since, its_timeout, truth, predicted, cell, slice)
+  predictions.size = predictions.size + 1
+  if details then count_entry(details, HELD, 1) end
+  local entry = pack(ENTRY, HELD, stamp, deadline, since, its_timeout, truth, predicted, cell, slice)
+  changed[key] = details and entry .. pack_details(details, HELD) or entry
 end
 
 local next_id_text = 1
@@ -547,12 +546,12 @@ else
   for i = 1, #keys / KEY_BYTES do ids[i] = sub(keys, KEY_BYTES * (i - 1) + 1, KEY_BYTES * i) end
   local entries = fetch(ids)
   for at = 1, #rows, ROW_BYTES do
+    -- What follows `now` means nothing in version 1.
     local kind, truth, predicted, group, cell, slice, time, now, flags, _, _, _, amount =
       unpack_bytes(layout, rows, at)
     if kind == PREDICTION or kind == LABEL then
       taken = taken + 1
       local key, stored, rank = ids[taken], entries[taken], is_wide and string.byte(ranks, taken)
-      if not is_wide then flags = 0 end
       if now >= due and sent_at >= due and expiries_left > 0 then
         expire(math.min(now, sent_at), 8)
       end
@@ -583,7 +582,7 @@ local function sweep(queue)
   local entries = fetch(wanted)
   for i = 1, #elements do
     if is_live(queue, elements[i], entries[i]) then
-      if is_dropped(entries[i]) then
+      if queue.dropped > 0 and is_dropped(entries[i]) then
         dropped[#dropped + 1] = wanted[i]
       else
         live[#live + 1] = elements[i]
