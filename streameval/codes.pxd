@@ -35,6 +35,7 @@ cdef enum:
     GONE = 4
     CORRECTABLE = 2
     COUNTED = 4
+    REVISED = 16
     MAX_LEVEL = 30
     ERAS = 32
     WHOLE = 0

@@ -52,6 +52,7 @@ GONE = 4
 # An entry's flags, beside FEEDBACK
 CORRECTABLE = 2  # its prediction, or one of its labels, was recorded with `relabel`
 COUNTED = 4  # its outcome was not held back
+REVISED = 16  # its label has been replaced since a store loaded it
 
 MAX_LEVEL = 30  # of the sample that a full join keeps
 ERAS = 32  # how many falls of that level are remembered

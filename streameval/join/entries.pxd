@@ -7,6 +7,7 @@ from streameval.join.sample cimport Sample
 cdef class Entry:
     cdef str key
     cdef short state, truth, predicted, score, flags, rank, era
+    cdef short match_level  # a detail, but here it only fills a gap
     cdef long long slice_id
     cdef readonly long long place
     cdef double time, deadline, timeout
@@ -17,8 +18,6 @@ cdef class DetailedEntry(Entry):
     cdef long long amount
     cdef str id_text, earlier_labels
     cdef double label_time
-    cdef short match_level
-    cdef bint is_revised
 
 
 @cython.final

@@ -33,7 +33,6 @@ class DetailedEntry(Entry):
         self.label_time = 0.0
         self.earlier_labels = ""  # a character for each class, as text is no container
         self.match_level = 0
-        self.is_revised = False  # since a store loaded it
 
 
 class Index:

@@ -1,4 +1,4 @@
-"""The join's rules. stores/lua/append.lua follows the same ones, step for step."""
+"""The join's rules. stores/lua/append_join.lua follows the same ones, step for step."""
 
 from __future__ import annotations
 
@@ -207,8 +207,7 @@ class Join(Sink):
             if chr(previous) not in entry.earlier_labels:
                 entry.earlier_labels += chr(previous)
         entry.truth, entry.label_time = event.truth, max(event.time, previous_time)
-        entry.flags |= codes.CORRECTABLE
-        entry.is_revised = True
+        entry.flags |= codes.CORRECTABLE | codes.REVISED
         if entry.state == codes.EARLY:
             entry.time = entry.label_time
         elif entry.flags & codes.COUNTED:

@@ -444,7 +444,7 @@ def unpack_sqlite_rows(rows: bytes, details: list[bytes] | None) -> list[Entry]:
 def pack_details(entry: Entry) -> bytes:
     if entry.state == codes.DONE:
         return b""
-    flags, parts = entry.flags, b""
+    flags, parts = entry.flags & ~codes.REVISED, b""
     if flags & codes.FEEDBACK:
         parts += SAMPLE_DETAILS.pack(entry.rank, entry.era)
     if type(entry) is DetailedEntry:
@@ -531,7 +531,7 @@ def join_settings(write: Write) -> JoinSettings:
 
 
 def lua_arguments(write: Write) -> list[Any]:
-    """A write as append.lua takes it. Ids are ranked here, to spare Redis the hashing."""
+    """A write as append_start.lua takes it. Ids are ranked here, to spare Redis the hashing."""
     join, ranks, texts = join_settings(write), b"", b""
     if write.version > 1:
         ranks = bytes(map(rank_of, _ids_of(write.events, codes.PREDICTION, codes.LABEL)))

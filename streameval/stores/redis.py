@@ -36,6 +36,7 @@ MONITOR_KEYS = (
     *("state", "writers", "entries"),
     *("predictions.swept", "predictions", "labels.swept", "labels", "matched.swept", "matched"),
 )
+APPEND_PARTS = ("start", "sample", "log", "queues", "join", "end")
 NOT_OURS = "its streameval:* keys hold other data, so it is not a streameval store"
 # Redis serves nobody else while a script runs, so each does a bounded amount of work.
 READ_BYTES_AT_A_TIME = 4 << 20
@@ -65,7 +66,8 @@ MISCONFIGURATIONS = {
 
 def _script(name: str) -> str:
     folder = resources.files("streameval.stores") / "lua"
-    parts = [(folder / f"{part}.lua").read_text("utf-8") for part in ("prelude", name)]
+    files = [f"append_{part}" for part in APPEND_PARTS] if name == "append" else [name]
+    parts = [(folder / f"{file}.lua").read_text("utf-8") for file in ("prelude", *files)]
     return "\n".join([lua_definitions(), *parts])
 
 

@@ -2,7 +2,7 @@ cimport cython
 
 from streameval cimport codes
 from streameval.join.join cimport Join
-from streameval.join.entries cimport DetailedEntry, Entry, Queue
+from streameval.join.entries cimport Entry, Queue
 from streameval.stores.format cimport pack_details, pack_sqlite_row
 
 
@@ -15,7 +15,3 @@ cdef class JoinRows:
     cdef _load(self, list entries, bint queued)
     @cython.locals(entry=Entry, queue=Queue, state=int, stays=bint, number=object)
     cpdef changes(self, ticket)
-
-
-@cython.locals(details=DetailedEntry)
-cdef bint _is_revised(Entry entry) except -1

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from streameval import codes
-from streameval.join.entries import DetailedEntry, Entry, Queue
+from streameval.join.entries import Entry, Queue
 from streameval.join.join import Join
 from streameval.stores.format import TICKET_BITS, pack_details, pack_sqlite_row
 
@@ -56,7 +56,7 @@ class JoinRows:
         for entry, place, state in zip(self.loaded, self.places, self.states, strict=True):
             queue = self.queues[place >> TICKET_BITS]
             stays = queue.keeps(entry)
-            if entry.state != state or _is_revised(entry):
+            if entry.state != state or entry.flags & codes.REVISED:
                 vacated.append(place)
                 if entry.state == codes.GONE:
                     forgotten.append(entry.key)
@@ -70,10 +70,3 @@ class JoinRows:
                     taken.append(number << TICKET_BITS | ticket + len(taken))
                     rows.append(pack_sqlite_row(entry) + pack_details(entry))
         return Changes(vacated, "".join(forgotten).encode("latin-1"), taken, rows)
-
-
-def _is_revised(entry: Entry) -> bool:
-    if type(entry) is not DetailedEntry:
-        return False
-    details = entry
-    return details.is_revised

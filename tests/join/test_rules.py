@@ -45,13 +45,16 @@ def compare(join, seed, max_pending, workers):
             assert list(map(described, join.send(batch, now))) == naive.send(batch, now)
             assert join.counts == naive.counts
             now += rng.choice([0, 1, 10, 30, 70]) if batch is events else 0
+    return naive
 
 
 @pytest.mark.parametrize("max_pending", [1, 7, 40, 1000])
 @pytest.mark.parametrize("features", FEATURES)
 def test_the_join_gives_what_the_naive_one_gives(new_join, any_store, features, max_pending):
     join = new_join(settings(max_pending, **FEATURES[features]))
-    compare(join, f"{features} {max_pending}", max_pending, [FEATURES[features]])
+    naive = compare(join, f"{features} {max_pending}", max_pending, [FEATURES[features]])
+    if "feedback" in FEATURES[features] and max_pending < 1000:
+        assert naive.level_before_fall, "the traffic should make the level rise and fall"
 
 
 @pytest.mark.parametrize("max_pending", [7, 40, 1000])

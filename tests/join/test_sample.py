@@ -120,3 +120,13 @@ def test_history_joins_in_either_order(new_join, any_store, labels_first, size):
     assert is_near(outcomes(join.send([], START + TIMEOUT)), size * 3 / 4)
     assert not join.counts.keys() & LOST
     assert bool(join.counts.keys() & SKIPPED) == (size > LIMIT)
+
+
+def test_the_sample_goes_on_when_redis_loses_the_entries(new_join, redis_url, redis_server):
+    join = new_join(REPORTED)
+    join.send(predictions(range(LIMIT + 10), START), START)
+    redis_server.client.delete("streameval:monitor:model:entries")
+    join.send(predictions(range(1000, 5000), START), START)
+    assert is_near(join.send([], START + TIMEOUT), 4000)
+    assert sum(join.counts.values()) == LIMIT + 10 + 4000
+    assert redis_server.client.hlen("streameval:monitor:model:entries") == 0
