@@ -7,6 +7,7 @@ from math import isnan
 from typing import Literal
 
 MAX_CAUSES_PRINTED = 3
+MIN_POSITIVES_BEFORE = 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,7 +24,7 @@ class Cause:
     """Its own recall before the fall; NaN if it had no positives then."""
     after: float
     share_before: float
-    """Its share of the positives before the fall."""
+    """Its share of the positives before the fall; NaN if the alarm is a slice's."""
     share_after: float
 
     @property
@@ -53,7 +54,7 @@ class Diagnosis:
     since: float
     """The estimated start in epoch seconds; NaN if an earlier release saw the alarm open."""
     before: float
-    """The recall before the fall, or the alarm's reference if `positives_before` is 0."""
+    """The recall before the fall, or the alarm's reference if `positives_before` is under 30."""
     after: float
     """The recall during the fall; NaN if no positive has been counted in it."""
     causes: list[Cause]
@@ -82,9 +83,9 @@ class Diagnosis:
         subject = f"Recall of class {self.class_!r}"
         if self.slice:
             subject += f" in {_name(self.slice)}"
-        before = (
-            f"{self.before:.3f}" if self.positives_before else f"the expected {self.before:.3f}"
-        )
+        before = f"{self.before:.3f}"
+        if self.positives_before < MIN_POSITIVES_BEFORE:
+            before = f"the expected {before}"
         start = "at an unknown time" if isnan(self.since) else f"at about {_moment(self.since)}"
         if isnan(self.after):
             return f"{subject} fell from {before}, starting {start}."
