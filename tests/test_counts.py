@@ -4,6 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from prometheus_client import CollectorRegistry
 
@@ -101,3 +103,25 @@ def test_a_bad_row_refuses_the_table_and_spares_its_id(new_monitor, row, message
 def test_a_table_too_large_to_order_is_refused(new_monitor):
     with pytest.raises(se.InvalidEvent, match="at most 1,000,000 events in a count window"):
         new_monitor(windows=[10**7]).add_counts(table(tp=10**7), batch_id=0)
+
+
+@pytest.mark.parametrize("frame", [list, pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+def test_a_rows_amount_is_the_sum_over_its_count(new_monitor, any_store, frame):
+    monitor = new_monitor(windows=[6, 100, "1m"])
+    rows = [
+        {"y_true": 1, "y_pred": 0, "count": 3, "amount": 100.0},
+        {"y_true": 1, "y_pred": 1, "count": 9, "amount": None},
+    ]
+    monitor.add_counts(frame(rows), batch_id=0)
+    for window in (100, "1m", "all"):
+        by_amount = monitor.snapshot(window).by_amount
+        assert (by_amount.fn, by_amount.missing_share) == (100, 0.75)
+    part = monitor.snapshot(6)
+    assert part.by_amount.fn == pytest.approx(part.fn * 100 / 3, abs=0.001)
+
+
+def test_a_slice_may_still_be_called_amount(new_monitor):
+    monitor = new_monitor(by=["amount"])
+    monitor.add_counts([{"y_true": 1, "y_pred": 1, "count": 2, "amount": 50}], batch_id=0)
+    assert monitor.slice(amount=50).snapshot().tp == 2
+    assert not monitor.snapshot().has_amounts

@@ -56,6 +56,8 @@ def test_the_cheapest_threshold_is_where_theory_puts_it():
     best, percent_saved, _ = numbers_after("The cheapest threshold is", output)
     assert best == pytest.approx(5 / (5 + 45), abs=0.011)
     assert percent_saved > 30
+    lost = {each: numbers_after(f"{each:.2f}", output)[-1] for each in (0.02, best, 0.25, 0.5)}
+    assert min(lost, key=lost.get) == best
 
 
 def test_the_canary_is_caught_by_its_recall_and_not_by_its_accuracy():

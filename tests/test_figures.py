@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import warnings
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -179,3 +180,12 @@ def test_the_printout_names_both_axes_and_never_rounds_to_perfect(new_monitor):
     assert lines[2:5] == ["predicted 0 predicted 1", "truth 0 99,999 1", "truth 1 0 0"]
     assert "accuracy 0.99999 baseline 1.0000 (the majority class)" in lines
     assert "recall undefined" in lines
+
+
+def test_a_notebook_shows_tables_in_which_text_stays_text(new_monitor):
+    monitor = new_monitor(classes=["<b>", "a&b"], positive="<b>")
+    monitor.update_many(["<b>"] * 4, ["<b>", "<b>", "<b>", "a&b"])
+    page = ElementTree.fromstring(monitor.snapshot()._repr_html_())
+    rows = [[cell.text for cell in row] for row in page.iter("tr")]
+    assert ["truth <b>", "3", "1"] in rows
+    assert ["recall", "0.7500", "baseline 0.5000 (random)"] in rows

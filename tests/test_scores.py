@@ -153,3 +153,56 @@ def test_calibration_corrects_the_estimate(new_monitor, fit):
 def test_calibration_refuses_a_bad_reference(scores, truth, message):
     with pytest.raises(ValueError, match=message):
         se.Calibration.fit(scores, truth)
+
+
+def exact_calibration_error(truth, scores):
+    tenths = np.minimum(scores * 10, 9).astype(int)
+    return np.abs(np.bincount(tenths, scores - truth)).sum() / len(truth)
+
+
+@pytest.mark.parametrize(("a", "b", "power"), [(2, 3, 1), (0.3, 0.7, 2), (0.05, 30, 1)])
+def test_average_precision_and_calibration_error_are_close_to_exact(new_monitor, a, b, power):
+    truth, scores = calibrated(0, 100_000, a, b)
+    scores = scores**power
+    monitor = new_monitor(threshold=0.123)
+    monitor.update_many(truth, score=scores)
+    snapshot = monitor.snapshot()
+    exact = metrics.average_precision_score(truth, scores)
+    assert snapshot.average_precision == pytest.approx(exact, abs=0.002)
+    exact = exact_calibration_error(truth, scores)
+    assert snapshot.calibration_error == pytest.approx(exact, abs=0.005)
+
+
+def test_average_precision_is_exact_where_no_bin_is_shared(new_monitor):
+    truth, scores, monitor = [0, 1, 0, 1, 1, 0], [0.9, 0.8, 0.7, 0.6, 0.3, 0.1], new_monitor()
+    assert math.isnan(monitor.snapshot().average_precision)
+    assert math.isnan(monitor.snapshot().calibration_error)
+    monitor.update_many(truth, score=scores)
+    exact = metrics.average_precision_score(truth, scores)
+    assert monitor.snapshot().average_precision == pytest.approx(exact)
+
+
+def test_confidence_in_the_predicted_class_is_remarked_on(new_monitor):
+    monitor = new_monitor()
+    monitor.update_many([1, 1, 0, 0], [1, 1, 0, 0], score=[0.8, 0.7, 0.9, 0.95])
+    assert "The scores contradict the predictions" in str(monitor.snapshot())
+    truth, scores = calibrated(0, 2000)
+    monitor = new_monitor()
+    monitor.update_many(truth, scores >= 0.5, score=np.maximum(scores, 1 - scores))
+    assert "The scores contradict the predictions" in str(monitor.snapshot())
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.456, 0.9])
+def test_predictions_from_any_threshold_draw_no_remark(new_monitor, threshold):
+    truth, scores = calibrated(0, 2000)
+    monitor = new_monitor()
+    monitor.update_many(truth, scores >= threshold, score=scores)
+    assert monitor.snapshot().notes == ()
+
+
+def test_scores_that_share_a_bin_are_remarked_on(new_monitor):
+    monitor = new_monitor()
+    monitor.update_many([0, 0, 1, 1], score=[0.501, 0.502, 0.507, 0.508])
+    (note,) = monitor.snapshot().notes
+    assert "bins cannot resolve" in note
+    assert "from 0.00 to 1.00" in note

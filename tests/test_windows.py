@@ -1,6 +1,7 @@
 """Windows against a recount."""
 
 import random
+import tracemalloc
 from collections import Counter
 from datetime import UTC, datetime, timedelta, timezone
 
@@ -8,6 +9,9 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval.counts import windows
+from streameval.runtime.arrays import zeros
+from tests.support import exported
 
 
 def recount(outcomes, classes):
@@ -131,3 +135,32 @@ def test_abstentions_in_a_count_window_are_those_of_the_last_predictions(new_mon
     assert [monitor.snapshot(each).abstentions for each in (3, "1m", "all")] == [1, 2, 2]
     clock.advance(70)
     assert monitor.snapshot("1m").abstentions == 0
+
+
+def test_timestamps_ahead_of_the_clock_grow_a_short_window_only_so_far(new_monitor, clock):
+    monitor, times = new_monitor(windows=["1s"]), clock.now + np.linspace(0, 299, 30_000)
+    tracemalloc.start()
+    try:
+        monitor.update_many(np.ones(30_000), score=np.ones(30_000), timestamp=times)
+        assert tracemalloc.get_traced_memory()[0] < 20e6
+    finally:
+        tracemalloc.stop()
+    assert monitor.snapshot("1s").n == 30_000
+    clock.advance(301)
+    assert monitor.snapshot("1s").n == 0
+
+
+def test_a_call_that_runs_out_of_memory_counts_nothing(new_monitor, registry, monkeypatch):
+    def refuse(*arguments):
+        raise MemoryError
+
+    monitor = new_monitor(windows=[1000], by=["region"])
+    europe = monitor.slice(region="eu")
+    europe.update(1, 1)
+    before = exported(registry)
+    monkeypatch.setattr(windows, "zeros", lambda n, *code: refuse() if n > 500 else zeros(n, *code))
+    with pytest.raises(MemoryError, match="window of 1,000"):
+        europe.update(1, 1, amount=5)
+    with pytest.raises(MemoryError, match="window of 1,000"):
+        monitor.update_many([1] * 2000, [1] * 2000, amount=5, by={"region": ["eu"] * 2000})
+    assert exported(registry) == before

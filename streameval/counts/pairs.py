@@ -1,12 +1,25 @@
-"""Two-class outcomes in bulk, 32 to a word: two bits each, truth above prediction."""
+"""Two-class outcomes as a count window holds them: two bits each, truth above prediction."""
 
 from typing import Any
+
+import numpy as np
 
 PAIRS_PER_WORD = 32
 
 
-def pack_pairs(truth: Any, predicted: Any, packed: Any) -> None:
-    """Pack two arrays of booleans, viewed as little-endian 32-bit words, into bytes."""
+def pack_pairs(truth: Any, predicted: Any) -> Any:
+    """As many whole words as two arrays of booleans fill."""
+    words = np.empty(len(truth) // PAIRS_PER_WORD, "<u8")
+    size = PAIRS_PER_WORD * len(words)
+    _pack_fours(_by_fours(truth[:size]), _by_fours(predicted[:size]), words.view(np.uint8).data)
+    return words.astype(np.uint64, copy=False).data
+
+
+def _by_fours(flags: Any) -> Any:
+    return np.require(flags.view("<u4"), np.uint32, "A").data
+
+
+def _pack_fours(truth: Any, predicted: Any, packed: Any) -> None:
     if not len(truth) == len(predicted) == len(packed):
         raise ValueError("the arrays do not fill the bytes")
     low_bits = 0x0101_0101

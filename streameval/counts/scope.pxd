@@ -1,6 +1,7 @@
 cimport cython
 
 from streameval cimport codes
+from streameval.counts.run cimport Run
 from streameval.counts.windowed cimport WindowedCounts
 from streameval.event cimport Event
 from streameval.runtime.clock cimport Clock
@@ -24,17 +25,26 @@ cdef class Scope:
     cdef public WindowedCounts outcomes, scored, amounts, scored_amounts, abstained, expected
     cdef dict corrected
 
+    cdef int add(self, Event event) except -1
     @cython.locals(chances=cython.longlong)
-    cdef int add_prediction(self, Event event) except -1
+    cdef inline int _add_prediction(self, Event event) except -1
     @cython.locals(cell=int, amount=cython.longlong)
-    cdef int add_outcome(self, Event event) except -1
+    cdef inline int _add_outcome(self, Event event) except -1
+    cdef inline int _prepare(self, bint has_score, bint has_amount, bint abstains) except -1
+    @cython.locals(abstains=bint)
     cdef int prepare_for(self, Event event) except -1
-    cdef inline int _prepare_for_prediction(self, Event event) except -1
-    cdef inline int _prepare_for_outcome(self, Event event) except -1
     cdef int _start(self, str name) except -1
-    cdef int _expected_code(self, Event event) noexcept
+    cdef int _expected_code(self, int predicted, long long score) noexcept
     @cython.locals(row=int)
     cdef int _scored_code(self, int truth, long long score) noexcept
+    @cython.locals(outcomes=Py_ssize_t)
+    cdef Py_ssize_t add_run(self, Run run) except -1
+    @cython.locals(cells="int[::1]", classes=int, outcomes=Py_ssize_t, row=Py_ssize_t, truth=int, predicted=int, is_outcome=bint)
+    cdef Py_ssize_t _add_outcomes(self, Run run) except -1
+    @cython.locals(row_codes="int[::1]", weights="long long[::1]", row=Py_ssize_t, truth=int, predicted=int, score=cython.longlong, amount=cython.longlong, by_score=bint, is_weighted=bint)
+    cdef _add_to_optional(self, str name, WindowedCounts series, Run run)
 
 
+cdef bint _is_outcome(int truth, int predicted) noexcept
+cdef int _amount_code(int cell, long long amount) noexcept
 cdef long long _probability(long long score) noexcept

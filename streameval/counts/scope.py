@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from streameval import codes
+from streameval.counts.pairs import pack_pairs
+from streameval.counts.run import Array, Run
 from streameval.counts.windowed import WindowedCounts
 from streameval.counts.windows import AMOUNTS, PROBABILITIES, UNWEIGHTED
 from streameval.event import Event
@@ -48,7 +52,7 @@ class ScopeSettings:
 class Scope:
     """`abstained` and `expected` follow the predictions, and the other series the outcomes.
 
-    All but `outcomes` are made by the first event that needs them. Only the whole keeps scores.
+    All but `outcomes` are made once they are needed. Only the whole keeps scores.
     """
 
     def __init__(self, settings: ScopeSettings, slice_id: int, values: tuple[str, ...]) -> None:
@@ -64,31 +68,38 @@ class Scope:
         self.expected: WindowedCounts | None = None
         self.corrected: dict[int, int] | None = None  # what corrections have added to each outcome
 
-    def add_prediction(self, event: Event) -> None:
-        self._prepare_for_prediction(event)
+    def add(self, event: Event) -> None:
+        """Count an event's prediction, its outcome, or both."""
+        if event.score != codes.NONE or event.amount != codes.NONE or event.predicted == codes.NONE:
+            self.prepare_for(event)
+        if event.kind <= codes.PREDICTION:
+            self._add_prediction(event)
+        if _is_outcome(event.truth, event.predicted):
+            self._add_outcome(event)
+
+    def _add_prediction(self, event: Event) -> None:
         if event.predicted != codes.NONE:
             self.predicted[event.predicted] += event.copies
         if self.abstained is not None:
             self.abstained.add(event.predicted == codes.NONE, 0, event)
         if self.expected is not None:
             chances = _probability(event.score) * event.copies
-            self.expected.add(self._expected_code(event), chances, event)
+            self.expected.add(self._expected_code(event.predicted, event.score), chances, event)
 
-    def add_outcome(self, event: Event) -> None:
-        self._prepare_for_outcome(event)
+    def _add_outcome(self, event: Event) -> None:
         cell = event.truth * self.settings.classes + event.predicted
         self.outcomes.add(cell, 0, event)
         if self.scored is not None:
             self.scored.add(self._scored_code(event.truth, event.score), 0, event)
         if self.amounts is not None:
             amount = max(event.amount, 0)
-            self.amounts.add(0 if event.amount == codes.NONE else 1 + cell, amount, event)
+            self.amounts.add(_amount_code(cell, event.amount), amount, event)
             if self.scored_amounts is not None:
                 self.scored_amounts.add(self._scored_code(event.truth, event.score), amount, event)
 
     def correct(self, event: Event) -> None:
         """Count an outcome as if its new label had been the only one."""
-        self._prepare_for_outcome(event)
+        self.prepare_for(event)
         old = event.previous * self.settings.classes + event.predicted
         new = event.truth * self.settings.classes + event.predicted
         corrected = self.corrected = self.corrected or {}
@@ -103,52 +114,105 @@ class Scope:
             if self.scored_amounts is not None and event.amount != codes.NONE:
                 self.scored_amounts.correct(old, new, event.amount, event)
 
-    def prepare_for(self, event: Event) -> None:
-        """Make the series that a table's row will need, so that they see the whole table."""
-        if event.kind == codes.UPDATE:
-            self._prepare_for_prediction(event)
-        if event.truth != codes.NONE and event.predicted != codes.NONE:
-            self._prepare_for_outcome(event)
-
     def end_table(self, seed: int) -> None:
         for series in self._series().values():
             series.end_table(seed)
 
-    def _prepare_for_prediction(self, event: Event) -> None:
-        if event.predicted == codes.NONE and self.abstained is None:
+    def _prepare(self, has_score: bool, has_amount: bool, abstains: bool) -> None:
+        """Make the series that events will need. This comes first, as memory may run out."""
+        if abstains and self.abstained is None:
             self._start("abstained")
-        if event.score != codes.NONE and self.expected is None and self.slice_id == codes.WHOLE:
-            self._start("expected")
-
-    def _prepare_for_outcome(self, event: Event) -> None:
-        if event.score != codes.NONE and self.scored is None and self.slice_id == codes.WHOLE:
-            self._start("scored")
-        if event.amount != codes.NONE:
+        if has_score and self.slice_id == codes.WHOLE:
+            if self.expected is None:
+                self._start("expected")
+            if self.scored is None:
+                self._start("scored")
+        if has_amount:
             if self.amounts is None:
                 self._start("amounts")
             if self.scored is not None and self.scored_amounts is None:
                 self._start("scored_amounts")
 
+    def prepare_for(self, event: Event) -> None:
+        abstains = event.predicted == codes.NONE and event.kind <= codes.PREDICTION
+        self._prepare(event.score != codes.NONE, event.amount != codes.NONE, abstains)
+
+    def prepare_for_run(self, run: Run) -> None:
+        """A series started early gives code 0 to the rows before the first that needs it."""
+        columns = run.columns
+        abstains = columns.predicted.dtype != np.bool_ and columns.predicted.min() == codes.NONE
+        self._prepare(_has_any(columns.scores), _has_any(columns.amounts), abstains)
+
     def _start(self, name: str) -> None:
         setattr(self, name, self.settings.new_series(name))
 
-    def _expected_code(self, event: Event) -> int:
-        return 0 if event.score == codes.NONE else 1 + (event.predicted == self.settings.positive)
+    def _expected_code(self, predicted: int, score: int) -> int:
+        return 0 if score == codes.NONE else 1 + (predicted == self.settings.positive)
 
     def _scored_code(self, truth: int, score: int) -> int:
         if score == codes.NONE:
             return 0
-        row = codes.SCORE_CELLS if truth == self.settings.positive else 0
+        row = codes.SCORE_CELLS * (truth == self.settings.positive)
         return 1 + row + (score & codes.CELL_MASK)
 
-    def takes_pairs(self) -> bool:
-        """Whether `add_pairs` would leave no series behind."""
-        return self.settings.classes == 2 and len(self._series()) == 1
+    def has_only_outcomes(self) -> bool:
+        return len(self._series()) == 1
 
-    def add_pairs(self, words: Any, time: float) -> None:
-        added = self.outcomes.add_pairs(words, time)
-        self.predicted[0] += added[0] + added[2]
-        self.predicted[1] += added[1] + added[3]
+    def add_run(self, run: Run) -> int:
+        """`add` for each row. Returns how many were outcomes."""
+        outcomes = 0
+        if run.is_binary and not run.has_times:
+            words = pack_pairs(run.columns.truth, run.columns.predicted)
+            added = self.outcomes.add_pairs(words, run.common.time)
+            self.predicted[0] += added[0] + added[2]
+            self.predicted[1] += added[1] + added[3]
+            outcomes = sum(added)
+        if outcomes < run.size:
+            outcomes += self._add_outcomes(run.part(outcomes, run.size) if outcomes else run)
+        for name, series in self._series().items():
+            if name != "outcomes":
+                self._add_to_optional(name, series, run)
+        return outcomes
+
+    def _add_outcomes(self, run: Run) -> int:
+        run.open()
+        cells, classes, outcomes = _blank(run.size, "i"), self.settings.classes, 0
+        for row in range(run.size):
+            truth, predicted = run.truth[row], run.predicted[row]
+            if predicted != codes.NONE:
+                self.predicted[predicted] += 1
+            is_outcome = _is_outcome(truth, predicted)
+            cells[row] = truth * classes + predicted if is_outcome else codes.NONE
+            outcomes += is_outcome
+        self.outcomes.add_run(run, cells, _blank(0))
+        return outcomes
+
+    def _add_to_optional(self, name: str, series: WindowedCounts, run: Run) -> None:
+        run.open()
+        row_codes, weights = _blank(run.size, "i"), _blank(run.size)
+        if name == "abstained":
+            for row in range(run.size):
+                row_codes[row] = run.predicted[row] == codes.NONE
+        elif name == "expected":
+            for row in range(run.size):
+                score = run.scores[row] if run.has_scores else codes.NONE
+                row_codes[row] = self._expected_code(run.predicted[row], score)
+                weights[row] = _probability(score)
+        else:
+            by_score, is_weighted = name != "amounts", name != "scored"
+            for row in range(run.size):
+                truth, predicted = run.truth[row], run.predicted[row]
+                score = run.scores[row] if run.has_scores else codes.NONE
+                amount = run.amounts[row] if run.has_amounts else codes.NONE
+                if not _is_outcome(truth, predicted):
+                    row_codes[row] = codes.NONE
+                elif by_score:
+                    row_codes[row] = self._scored_code(truth, score)
+                else:
+                    row_codes[row] = _amount_code(truth * self.settings.classes + predicted, amount)
+                if is_weighted:
+                    weights[row] = max(amount, 0)
+        series.add_run(run, row_codes, weights)
 
     def read(self, size: int | None, span: float | None) -> dict[str, Sequence[int]]:
         """A copy of one window of each series."""
@@ -196,6 +260,23 @@ class Scope:
         for name, stored in state["tallies"].items():
             self._start(name)
             getattr(self, name).restore(stored)
+
+
+def _is_outcome(truth: int, predicted: int) -> bool:
+    return codes.NONE not in (truth, predicted)
+
+
+def _has_any(column: Array | None) -> bool:
+    return column is not None and bool(column[0] != codes.NONE or column.max() != codes.NONE)
+
+
+def _amount_code(cell: int, amount: int) -> int:
+    return 0 if amount == codes.NONE else 1 + cell
+
+
+def _blank(length: int, code: str = "q") -> Any:
+    """An array to be written before it is read."""
+    return np.empty(length, code).data
 
 
 def _probability(score: int) -> int:

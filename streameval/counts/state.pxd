@@ -2,6 +2,7 @@ cimport cython
 
 from streameval cimport codes
 from streameval.alarms.alarm_set cimport AlarmSet
+from streameval.counts.run cimport Run
 from streameval.counts.scope cimport Scope, ScopeSettings
 from streameval.event cimport Event, SliceKey, new_event
 from streameval.sink cimport Sink
@@ -27,13 +28,17 @@ cdef class MonitorState(Sink):
     cdef Event reused
 
     cdef int record(self, Event event) except -1
-    @cython.locals(now=double)
+    @cython.locals(now=double, event=Event)
     cdef int update_now(self, int truth, int predicted, long long score, long long amount, SliceKey slice_key) except -1
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final
     @cython.locals(slice_id=cython.longlong)
     cdef inline int _count(self, Event event, Scope scope) except -1
+    @cython.locals(event=Event, row=Py_ssize_t, outcomes=Py_ssize_t)
+    cpdef record_run(self, Run run)
+    @cython.locals(event=Event, scope=Scope, admitted=list, slice_ids="long long[::1]", row=Py_ssize_t)
+    cdef _add_to_slices(self, Run run)
     cdef int _correct(self, Event event, Scope scope) except -1
     @cython.final
     cdef inline int _pass_on(self, Event event, long long slice_id) except -1

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streameval import codes
 from streameval.alarms.alarm_set import AlarmSet
 from streameval.alarms.callbacks import Transition
 from streameval.alarms.kinds import AlarmSettings
 from streameval.counts.examples import Examples
-from streameval.counts.pairs import PAIRS_PER_WORD
+from streameval.counts.run import Run
 from streameval.counts.scope import Scope, ScopeSettings
 from streameval.counts.windows import Window
 from streameval.errors import Reason
@@ -109,13 +111,20 @@ class MonitorState(Sink):
         now = self.clock.read()
         self.lock.acquire()
         try:
-            self.reused.truth, self.reused.predicted = truth, predicted
-            self.reused.score, self.reused.amount = score, amount
-            self.reused.time = self.reused.predicted_at = now
-            if slice_key is None:
-                self._count(self.reused, None)
-            else:
-                self._count(self.reused, self._admit(slice_key, 1))
+            event = self.reused
+            event.truth, event.predicted = truth, predicted
+            event.score, event.amount = score, amount
+            event.time = event.predicted_at = event.recorded_at = now
+            if slice_key is not None:
+                self._count(event, self._admit(slice_key, 1))
+            elif self.feedback is not None:
+                self._count(event, None)
+            else:  # what `_count` would do, without asking what is known here
+                self.whole.add(event)
+                self.outcomes += 1
+                self._note_label(now)
+                if self.alarms.first is not None:
+                    self.alarms.observe(event, codes.WHOLE)
         finally:
             self.lock.release()
 
@@ -123,7 +132,7 @@ class MonitorState(Sink):
         """Count events that stand for many each, and have no order."""
         scopes = [self._scope_of_row(row) for row in rows]
         for row, scope in zip(rows, scopes, strict=True):
-            self.whole.prepare_for(row)
+            self.whole.prepare_for(row)  # so that each series sees the whole table
             if scope is not None:
                 scope.prepare_for(row)
         for row, scope in zip(rows, scopes, strict=True):
@@ -138,20 +147,19 @@ class MonitorState(Sink):
 
     def _count(self, event: Event, scope: Scope | None) -> None:
         """Count an event in the whole and, if it has one, in its slice's `scope`."""
-        if event.kind <= codes.PREDICTION:
-            self.whole.add_prediction(event)
-            if scope is not None:
-                scope.add_prediction(event)
+        slice_id = codes.WHOLE
+        if scope is not None and event.amount != codes.NONE:
+            scope.prepare_for(event)  # if memory runs out, the whole must not have counted it
+        self.whole.add(event)
+        if scope is not None:
+            scope.add(event)
+            slice_id = scope.slice_id
         if event.kind != codes.OUTCOME and (event.truth != codes.NONE or event.kind >= codes.LABEL):
             self._note_label(event.time)
             if event.delay >= 0:
                 self._note_delay(event.delay, event.copies)
         if event.truth != codes.NONE and event.predicted != codes.NONE:
             self.outcomes += event.copies
-            self.whole.add_outcome(event)
-            if scope is not None:
-                scope.add_outcome(event)
-        slice_id = codes.WHOLE if scope is None else scope.slice_id
         if self.alarms.first is not None:
             self.alarms.observe(event, slice_id)
         self._pass_on(event, slice_id)
@@ -171,18 +179,65 @@ class MonitorState(Sink):
         if event.id is not None and event.kind >= codes.MATCH and self.examples.size:
             self.examples.observe(event, slice_id)
 
-    def add_pairs(self, words: Any, time: float) -> bool:
-        """Take words from `pack_pairs`, unless an alarm or a series needs to see each event."""
-        if (
-            self.alarms.first is not None
-            or self.feedback is not None
-            or not self.whole.takes_pairs()
-        ):
-            return False
-        self.whole.add_pairs(words, time)
-        self.outcomes += PAIRS_PER_WORD * len(words)
-        self._note_label(time)
-        return True
+    def record_run(self, run: Run) -> None:
+        """`record` for each row of a run of UPDATEs."""
+        if self.feedback is not None:  # its tables take events one at a time
+            run.open()
+            event = new_event(codes.UPDATE, run.common.time, run.common.recorded_at)
+            for row in range(run.size):
+                run.fill(event, row)
+                event.slice = run.slice_key(row)
+                self.record(event)
+            return
+        self.whole.prepare_for_run(run)
+        slice_ids = self._add_to_slices(run)
+        outcomes = self.whole.add_run(run)
+        if outcomes and not run.has_times:
+            self._note_label(run.common.time)
+        else:
+            run.open()
+            for row in range(run.size):
+                if run.truth[row] != codes.NONE:
+                    self._note_label(run.times[row] if run.has_times else run.common.time)
+        if self.alarms.first is not None:
+            run.open()
+            self.alarms.observe_run(
+                run.truth, run.predicted, slice_ids, run.times, run.common.time, self.outcomes
+            )
+        self.outcomes += outcomes
+
+    def takes_words(self, run: Run) -> bool:
+        """Whether a run is counted 32 rows at a time, as nothing needs to see each of them."""
+        has_more = run.has_scores or run.has_amounts or run.has_times or run.has_slices
+        is_watched = self.alarms.first is not None or self.feedback is not None
+        return run.is_binary and not (has_more or is_watched) and self.whole.has_only_outcomes()
+
+    def _add_to_slices(self, run: Run) -> Any:
+        """Returns the id of the slice that took each row, where an alarm may need it."""
+        if not run.has_slices:
+            if run.common.slice is None:
+                return None
+            scope = self._admit(run.common.slice, 1)
+            if scope.slice_id != run.common.slice.id:
+                self.count_error(Reason.SLICE_OVERFLOW, run.size - 1)
+            scope.prepare_for_run(run)
+            scope.add_run(run)
+            return (
+                None if self.alarms.first is None else np.full(run.size, scope.slice_id, "q").data
+            )
+        run.open()
+        event, slice_ids = new_event(codes.UPDATE, 0, 0), np.empty(run.size, "q").data
+        admitted: list[Any] = [None] * len(run.keys)
+        for row in range(run.size):
+            scope = admitted[run.slices[row]]
+            if scope is None:
+                scope = self._admit(run.keys[run.slices[row]], 1)
+                if scope.slice_id != codes.OTHER:  # each row that overflows counts as an error
+                    admitted[run.slices[row]] = scope
+            run.fill(event, row)
+            scope.add(event)
+            slice_ids[row] = scope.slice_id
+        return slice_ids
 
     def _note_label(self, time: float) -> None:
         if time > self.last_label:
@@ -254,7 +309,7 @@ class MonitorState(Sink):
             known = transition._replace(
                 is_replaced=is_replaced and not transition.is_projected,
                 slice_values=scope.values,
-                outcomes=self.outcomes,
+                outcomes=self.outcomes if transition.outcomes < 0 else transition.outcomes,
             )
             self.transitions.append(known)
             self.lock.callback_due = True

@@ -1,6 +1,7 @@
 cimport cython
 
 from streameval cimport codes
+from streameval.counts.run cimport Run
 from streameval.counts.windows cimport CountWindow, TimeWindow, Totals
 from streameval.event cimport Event
 from streameval.runtime.clock cimport Clock
@@ -21,6 +22,10 @@ cdef class WindowedCounts:
     cdef int add(self, int code, long long weight, Event event) except -1
     cdef inline int _add_unordered(self, int code, long long weight, long long copies, double time) except -1
     cdef int _add_row(self, int code, long long weight, long long copies) except -1
+    @cython.locals(counted=CountWindow, timed=TimeWindow)
+    cdef add_run(self, Run run, int[::1] row_codes, long long[::1] weights)
+    @cython.locals(counts="long long[::1]", sums="long long[::1]", row=Py_ssize_t, code=int)
+    cdef _add_at_once(self, int[::1] row_codes, long long[::1] weights, double time)
     cdef list add_pairs(self, words, double time)
     @cython.locals(counted=CountWindow, timed=TimeWindow)
     cpdef read(self, size, span)

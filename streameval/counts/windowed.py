@@ -11,9 +11,10 @@ import numpy.typing as npt
 
 from streameval import codes
 from streameval.counts.pairs import count_pairs
-from streameval.counts.windows import CountWindow, TimeWindow, Totals
+from streameval.counts.run import Run
+from streameval.counts.windows import AMOUNTS, CountWindow, TimeWindow, Totals
 from streameval.event import Event
-from streameval.runtime.arrays import fill, small_zeros, to_bytes
+from streameval.runtime.arrays import fill, small_zeros, to_bytes, zeros
 from streameval.runtime.clock import Clock
 
 
@@ -37,13 +38,22 @@ class WindowedCounts:
         self.by_size, self.by_span = {}, {}
         self.first_counted = self.first_timed = None
         for size in set(sizes):
-            counted = old_sizes.get(size) or CountWindow(size, self.code_count, self.sums)
+            counted = old_sizes.get(size) or self._new_count_window(size)
             counted.next = self.first_counted
             self.by_size[size] = self.first_counted = counted
         for span in set(spans):
             timed = old_spans.get(span) or TimeWindow(span, self.code_count, self.sums, self.clock)
             timed.next = self.first_timed
             self.by_span[span] = self.first_timed = timed
+
+    def _new_count_window(self, size: int) -> CountWindow:
+        try:
+            return CountWindow(size, self.code_count, self.sums)
+        except MemoryError as error:
+            raise MemoryError(
+                f"there is not enough memory for the window of {size:,} outcomes, which needs "
+                f"more with scores or amounts; use a smaller one, or a duration ({error})"
+            ) from None
 
     def add(self, code: int, weight: int, event: Event) -> None:
         """`weight` is that of all the event's copies together."""
@@ -55,7 +65,9 @@ class WindowedCounts:
                 self.first_counted.add(code, weight)
 
     def _add_unordered(self, code: int, weight: int, copies: int, time: float) -> None:
-        self.totals.add(code, weight, copies)
+        self.totals.cells[code] += copies
+        if weight:
+            self.totals.add_weight(code, weight)
         if self.first_timed is not None:
             self.first_timed.add(code, weight, copies, time)
 
@@ -83,6 +95,34 @@ class WindowedCounts:
                 share = weight // copies  # of what is left, so that the shares add up exactly
                 rows[index] = code, weight - share, copies - 1
                 self.first_counted.add(code, share)
+
+    def add_run(self, run: Run, row_codes: Any, weights: Any) -> None:
+        """Add a code for each row of an open run, or NONE for a row to pass over.
+
+        `weights` is read only if the series has weights.
+        """
+        # The sum of a run's amounts might not fit in one number.
+        if run.has_times or self.code_count > run.size or self.sums == AMOUNTS:
+            self.totals.add_run(row_codes, weights)
+            for timed in self.by_span.values():
+                timed.add_run(run, row_codes, weights)
+        else:
+            self._add_at_once(row_codes, weights, run.common.time)
+        for counted in self.by_size.values():
+            counted.add_run(row_codes, weights)
+
+    def _add_at_once(self, row_codes: Any, weights: Any, time: float) -> None:
+        counts, sums = zeros(1 + self.code_count), zeros(1 + self.code_count)  # NONE comes first
+        if self.sums:
+            for row in range(len(row_codes)):
+                counts[1 + row_codes[row]] += 1
+                sums[1 + row_codes[row]] += weights[row]
+        else:
+            for row in range(len(row_codes)):
+                counts[1 + row_codes[row]] += 1
+        for code in range(self.code_count):
+            if counts[1 + code]:
+                self._add_unordered(code, sums[1 + code], counts[1 + code], time)
 
     def add_pairs(self, words: Any, time: float) -> list[int]:
         """Add words from `pack_pairs`, and return how many of each code they held."""

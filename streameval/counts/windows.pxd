@@ -1,20 +1,26 @@
 cimport cython
 
 from streameval cimport codes
+from streameval.counts.run cimport Run
 from streameval.runtime.clock cimport Clock
 
 
-cdef long long LOW_BITS, LOW_MASK
+cdef long long LOW_BITS, LOW_MASK, SLOT_MASK
+
+@cython.locals(whole=cython.longlong)
+cdef long long _floor(double position) noexcept
 
 
 @cython.final
 cdef class Totals:
     cdef Py_ssize_t code_count
-    cdef bint has_amounts
+    cdef bint is_weighted, has_amounts
     cdef readonly long long[::1] cells
 
     @cython.locals(at=Py_ssize_t)
-    cdef void add(self, int code, long long weight, long long copies) noexcept
+    cdef void add_weight(self, int code, long long weight) noexcept
+    @cython.locals(row=Py_ssize_t)
+    cdef void add_run(self, int[::1] row_codes, long long[::1] weights) noexcept
 
 
 @cython.final
@@ -23,12 +29,17 @@ cdef class CountWindow:
     cdef CountWindow next
     cdef int code_count, code_bits, bits
     cdef unsigned long long code_mask, entry_mask
-    cdef bint has_probabilities, has_amounts
+    cdef bint is_weighted, has_amounts
     cdef unsigned long long[::1] words
     cdef long long[::1] cells, amounts
 
-    @cython.locals(entry=cython.ulonglong, evicted=cython.ulonglong, head=cython.longlong, tail=cython.longlong, at=Py_ssize_t)
     cdef void add(self, int code, long long weight) noexcept
+    @cython.locals(first=Py_ssize_t, wanted=cython.longlong, row=Py_ssize_t)
+    cdef void add_run(self, int[::1] row_codes, long long[::1] weights) noexcept
+    @cython.locals(evicted=cython.ulonglong, head=cython.longlong, tail=cython.longlong)
+    cdef inline unsigned long long _push(self, int code, unsigned long long entry) noexcept
+    @cython.locals(evicted=cython.ulonglong, at=Py_ssize_t)
+    cdef void _push_weighted(self, int code, long long weight) noexcept
     @cython.locals(low=cython.longlong)
     cdef inline void _add_amount(self, int code, long long amount) noexcept
     @cython.locals(full=cython.ulonglong, carry=cython.ulonglong, low=cython.ulonglong, ring=cython.ulonglong[::1], i=Py_ssize_t, last=Py_ssize_t, head=Py_ssize_t, tail=Py_ssize_t, head_shift=int, tail_shift=int)
@@ -42,21 +53,27 @@ cdef class TimeWindow:
     cdef double span, rate, start
     cdef TimeWindow next
     cdef Clock clock
-    cdef bint has_amounts
+    cdef bint is_weighted, has_amounts, has_slots
     cdef Py_ssize_t code_count, width, offset
-    cdef long long[::1] cells
+    cdef long long[::1] cells, slots
     cdef dict offsets
     cdef list free, buckets
 
-    @cython.locals(position=double, at=Py_ssize_t)
     cdef int add(self, int code, long long weight, long long copies, double time) except -1
-    cdef bint _select(self, bucket) except -1
-    cdef _oldest(self)
+    @cython.locals(row=Py_ssize_t, time=double)
+    cdef add_run(self, Run run, int[::1] row_codes, long long[::1] weights)
+    @cython.locals(position=double, at=Py_ssize_t)
+    cdef inline int _add(self, int code, long long weight, long long copies, double time) except -1
+    @cython.locals(slot=Py_ssize_t)
+    cdef inline bint _select(self, long long bucket) except -1
+    @cython.locals(slot=Py_ssize_t)
+    cdef _look_up(self, long long bucket)
+    cdef long long _oldest(self) noexcept
     cdef Py_ssize_t _offset_of(self, bucket) except -1
     cdef _grow(self)
     @cython.locals(offset=Py_ssize_t, present=Py_ssize_t, cell=Py_ssize_t)
     cdef _slide(self)
     @cython.locals(offset=Py_ssize_t, cell=Py_ssize_t)
-    cdef _drop(self, bucket)
+    cdef _drop(self, long long bucket)
     @cython.locals(offset=Py_ssize_t, cell=Py_ssize_t)
     cdef copy_into(self, long long[::1] cells)

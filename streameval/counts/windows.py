@@ -7,12 +7,14 @@ so that no sum of them can overflow.
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_right, insort
 from math import floor, inf
 from typing import Any, NamedTuple
 
 from streameval import codes
 from streameval.counts.pairs import count_pairs
+from streameval.counts.run import Run
 from streameval.pickles import keep_old_path
 from streameval.runtime.arrays import fill, to_bytes, zeros
 from streameval.runtime.clock import Clock
@@ -29,6 +31,8 @@ WORD_MASK = 0xFFFF_FFFF_FFFF_FFFF
 BUCKETS_PER_SPAN = 64  # so nothing older than 1 + 1/64 spans is counted
 FIRST_ROWS = BUCKETS_PER_SPAN + 3
 MAX_BUCKETS_AHEAD = 7 * BUCKETS_PER_SPAN
+SLOT_MASK = 127
+NO_BUCKET = -(2**63)
 
 
 class Window(NamedTuple):
@@ -73,23 +77,33 @@ def _withdraw(
     return taken
 
 
+def _floor(position: float) -> int:
+    """`math.floor`, which compiled code would have to call through Python."""
+    whole = int(position)
+    return whole - (position < whole)
+
+
 class Totals:
     """The window that nothing leaves."""
 
     def __init__(self, code_count: int, sums: int) -> None:
         self.code_count = code_count
-        self.has_amounts = sums == AMOUNTS
+        self.is_weighted, self.has_amounts = sums != UNWEIGHTED, sums == AMOUNTS
         self.cells = zeros((1 + sums) * code_count)
 
-    def add(self, code: int, weight: int, copies: int) -> None:
-        """`weight` is that of all the copies together."""
-        self.cells[code] += copies
-        if weight:
-            at = self.code_count + code
-            self.cells[at] += weight
-            if self.has_amounts:
-                self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
-                self.cells[at] &= LOW_MASK
+    def add_weight(self, code: int, weight: int) -> None:
+        at = self.code_count + code
+        self.cells[at] += weight
+        if self.has_amounts:
+            self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
+            self.cells[at] &= LOW_MASK
+
+    def add_run(self, row_codes: Any, weights: Any) -> None:
+        for row in range(len(row_codes)):
+            if row_codes[row] != codes.NONE:
+                self.cells[row_codes[row]] += 1
+                if self.is_weighted:
+                    self.add_weight(row_codes[row], weights[row])
 
     def withdraw(self, code: int, amount: int, copies: int) -> int:
         return _withdraw(self.cells, code, self.code_count, self.has_amounts, amount, copies)
@@ -119,17 +133,39 @@ class CountWindow:
         self.code_mask = (1 << self.code_bits) - 1
         self.entry_mask = WORD_MASK >> (64 - self.bits)
         self.cells = zeros(sums * code_count + self.code_mask + 1)
-        self.has_probabilities, self.has_amounts = sums == PROBABILITIES, sums == AMOUNTS
+        self.is_weighted, self.has_amounts = sums != UNWEIGHTED, sums == AMOUNTS
         self.amounts = zeros(size if self.has_amounts else 0)
         self.oldest_amount = 0
 
     def add(self, code: int, weight: int) -> None:
-        entry = weight << self.code_bits | code if self.has_probabilities else code
+        """Push an event, and pass it down the chain."""
+        if self.is_weighted:
+            self._push_weighted(code, weight)
+        else:
+            self._push(code, code)
+        if self.next is not None:
+            self.next.add(code, weight)
+
+    def add_run(self, row_codes: Any, weights: Any) -> None:
+        first, wanted = len(row_codes), self.size
+        while first and wanted:  # earlier rows would only be pushed out again
+            first -= 1
+            wanted -= row_codes[first] != codes.NONE
+        for row in range(first, len(row_codes)):
+            if row_codes[row] == codes.NONE:
+                continue
+            if self.is_weighted:
+                self._push_weighted(row_codes[row], weights[row])
+            else:
+                self._push(row_codes[row], row_codes[row])
+
+    def _push(self, code: int, entry: int) -> int:
+        """Returns the entry that this pushes out."""
         head, tail = self.head, self.tail
         if head & 63:
             entry = self.words[head >> 6] | entry << (head & 63)
         self.words[head >> 6] = entry
-        evicted = self.words[tail >> 6] >> (tail & 63) & self.entry_mask
+        evicted: int = self.words[tail >> 6] >> (tail & 63) & self.entry_mask
         head, tail = head + self.bits, tail + self.bits
         self.head = 0 if head == self.end else head
         self.tail = 0 if tail == self.end else tail
@@ -138,17 +174,19 @@ class CountWindow:
             self.blanks -= 1
         else:
             self.cells[evicted & self.code_mask] -= 1
-        if self.has_probabilities:
+        return evicted
+
+    def _push_weighted(self, code: int, weight: int) -> None:
+        if not self.has_amounts:
+            evicted = self._push(code, weight << self.code_bits | code)
             self.cells[self.code_count + code] += weight
             self.cells[self.code_count + (evicted & self.code_mask)] -= evicted >> self.code_bits
-        elif self.has_amounts:
-            at = self.oldest_amount
+        else:
+            evicted, at = self._push(code, code), self.oldest_amount
             self._add_amount(code, weight)
             self._add_amount(evicted & self.code_mask, -self.amounts[at])
             self.amounts[at] = weight
             self.oldest_amount = 0 if at + 1 == self.size else at + 1
-        if self.next is not None:
-            self.next.add(code, weight)
 
     def _add_amount(self, code: int, amount: int) -> None:
         low = self.cells[self.code_count + code] + amount
@@ -225,7 +263,7 @@ class TimeWindow:
         self.clock = clock
         self.rate = BUCKETS_PER_SPAN / span
         self.code_count = code_count
-        self.has_amounts = sums == AMOUNTS
+        self.is_weighted, self.has_amounts = sums != UNWEIGHTED, sums == AMOUNTS
         self.width = (1 + sums) * code_count
         self.cells = zeros(FIRST_ROWS * self.width)
         self.offsets: dict[int, int] = {}  # where each bucket's row starts
@@ -233,11 +271,24 @@ class TimeWindow:
         self.buckets: list[int] = []  # in order
         self.offset = 0
         self.start = inf  # the bucket at `offset`
+        # Once events come out of order, a quicker `offsets`: in each slot, a bucket and its offset.
+        self.has_slots = False
 
     def add(self, code: int, weight: int, copies: int, time: float) -> None:
         """`weight` is that of all the copies together."""
+        self._add(code, weight, copies, time)
+        if self.next is not None:
+            self.next.add(code, weight, copies, time)
+
+    def add_run(self, run: Run, row_codes: Any, weights: Any) -> None:
+        for row in range(run.size):
+            if row_codes[row] != codes.NONE:
+                time = run.times[row] if run.has_times else run.common.time
+                self._add(row_codes[row], weights[row] if self.is_weighted else 0, 1, time)
+
+    def _add(self, code: int, weight: int, copies: int, time: float) -> None:
         position = time * self.rate
-        if self.start <= position < self.start + 1 or self._select(floor(position)):
+        if self.start <= position < self.start + 1 or self._select(_floor(position)):
             self.cells[self.offset + code] += copies
             if weight:
                 at = self.offset + self.code_count + code
@@ -245,8 +296,6 @@ class TimeWindow:
                 if self.has_amounts:
                     self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
                     self.cells[at] &= LOW_MASK
-        if self.next is not None:
-            self.next.add(code, weight, copies, time)
 
     def withdraw(self, code: int, amount: int, copies: int, time: float) -> None:
         """Undo an `add`, if its bucket is still here."""
@@ -256,19 +305,31 @@ class TimeWindow:
 
     def _select(self, bucket: int) -> bool:
         """Make a bucket the current one, unless it is too old to be read."""
-        if bucket not in self.offsets:
-            if bucket < self._oldest():
-                return False
+        slot = 2 * (bucket & SLOT_MASK)
+        if self.has_slots and self.slots[slot] == bucket:
+            self.offset, self.start = self.slots[slot + 1], bucket
+        elif bucket < self._oldest():
+            return False
+        else:
+            self._look_up(bucket)
+        return True
+
+    def _look_up(self, bucket: int) -> None:
+        if bucket in self.offsets:
+            if not self.has_slots:
+                self.slots, self.has_slots = array("q", [NO_BUCKET, 0] * (SLOT_MASK + 1)), True
+            slot = 2 * (bucket & SLOT_MASK)
+            self.slots[slot], self.slots[slot + 1] = bucket, self.offsets[bucket]
+        else:
             self._slide()
             present = floor(self.clock.latest * self.rate)
             if len(self.buckets) - bisect_right(self.buckets, present) >= MAX_BUCKETS_AHEAD:
                 bucket = min(bucket, present)
         self.offset = self._offset_of(bucket)
         self.start = bucket
-        return True
 
     def _oldest(self) -> int:
-        return floor((self.clock.latest - self.span) * self.rate)
+        return _floor((self.clock.latest - self.span) * self.rate)
 
     def _offset_of(self, bucket: int) -> int:
         if bucket not in self.offsets:
@@ -309,6 +370,8 @@ class TimeWindow:
         for cell in range(self.width):
             self.cells[offset + cell] = 0
         self.free.append(offset)
+        if self.has_slots:
+            self.slots[2 * (bucket & SLOT_MASK)] = NO_BUCKET
         self.start = inf
 
     def copy_into(self, cells: Any) -> None:

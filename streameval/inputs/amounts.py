@@ -10,18 +10,32 @@ from streameval.errors import InvalidEvent
 from streameval.values import batch_hint, is_missing, shown, unboxed
 
 MAX_AMOUNT = 10**12
-EXACT_IN_A_FLOAT = 1e11  # up to here, a float64 holds four decimals
 
 
 def amount_units(amount: Any, limit: float) -> int:
     """NONE if the amount is missing."""
-    is_plain = type(amount) is float or (type(amount) is int and 0 <= amount < 1 << 30)
-    value: float = amount if is_plain else _as_float(amount)
+    units = ordinary_units(amount)
+    if units != codes.NONE:
+        return units
+    value = _as_float(amount)
     if value != value:
         return codes.NONE
     if not 0 <= value <= limit:
         raise InvalidEvent(f"amount is {shown(amount)}, but must be from 0 to {limit:,.0f}")
-    return rounded(value) if value <= EXACT_IN_A_FLOAT else _rounded_exactly(amount, value)
+    return rounded(value) if is_exact_in_a_float(value) else _rounded_exactly(amount, value)
+
+
+def ordinary_units(amount: Any) -> int:
+    """The quick way, for a float or an int of ordinary size. NONE for anything else."""
+    if not (isinstance(amount, float) or (type(amount) is int and 0 <= amount < 1_000_000_000)):
+        return codes.NONE
+    value: float = amount
+    return rounded(value) if is_exact_in_a_float(value) else codes.NONE
+
+
+def is_exact_in_a_float(value: float) -> bool:
+    """Whether it is an amount of which a float64 holds four decimals."""
+    return 0 <= value <= 1e11
 
 
 def rounded(value: float) -> int:

@@ -3,8 +3,8 @@ from libc.stdint cimport int64_t
 
 from streameval cimport codes
 from streameval.runtime.clock cimport Clock
-from streameval.event cimport Event, SliceKey, new_event
-from streameval.inputs.amounts cimport amount_units
+from streameval.event cimport Event
+from streameval.inputs.amounts cimport amount_units, ordinary_units
 from streameval.inputs.classes cimport ClassIndex
 from streameval.inputs.scores cimport Scorer
 from streameval.inputs.slicing cimport Slicer
@@ -26,7 +26,6 @@ cdef class Encoder:
     cpdef bint encode(self, Event event, prediction_id, y_true, y_pred, score, amount, timestamp) except -1
     @cython.locals(units=cython.longlong)
     cpdef int64_t amount(self, amount, double limit) except -2
+    cdef long long ordinary_amount(self, amount) noexcept
     cdef int decide(self, double score) noexcept
-    cdef int _with_score(self, int predicted, double score) except -2
-    @cython.locals(ids=list, truths=list, predictions=list, scores=list, amounts=list, timestamps=list, by=list, events=list, event=Event, row=Py_ssize_t)
-    cpdef list encode_rows(self, int kind, list columns, SliceKey slice_key, int group, double now, Py_ssize_t first)
+    cdef int with_score(self, int predicted, double score) except -2

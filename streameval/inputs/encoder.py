@@ -1,13 +1,11 @@
-"""Checks what a caller recorded, and turns it into an event. Batches go through the same code."""
+"""Checks what a caller recorded, and turns it into an event."""
 
 from __future__ import annotations
 
-from typing import Any
-
 from streameval import codes
 from streameval.errors import InvalidEvent
-from streameval.event import Event, SliceKey, new_event
-from streameval.inputs.amounts import MAX_AMOUNT, amount_units
+from streameval.event import Event
+from streameval.inputs.amounts import MAX_AMOUNT, amount_units, ordinary_units
 from streameval.inputs.classes import ClassIndex
 from streameval.inputs.scalars import event_time, id_text
 from streameval.inputs.scores import Scorer
@@ -67,7 +65,7 @@ class Encoder:
         if score is not None:
             value = self.scorer.read(score)
             if value == value:
-                event.predicted = self._with_score(event.predicted, value)
+                event.predicted = self.with_score(event.predicted, value)
                 event.score = self.scorer.pack(value)
         if amount is not None:
             event.amount = self.amount(amount, self.max_amount)
@@ -84,13 +82,17 @@ class Encoder:
     def class_index(self, value: object, role: str) -> int:
         return self.classes.find(value, role)
 
+    def ordinary_amount(self, amount: object) -> int:
+        """NONE for whatever only `amount` can judge."""
+        return ordinary_units(amount) if self.amount_refusal is None else codes.NONE
+
     def amount(self, amount: object, limit: float) -> int:
         units = amount_units(amount, limit)
         if self.amount_refusal is not None and units != codes.NONE:
             raise InvalidEvent(self.amount_refusal)
         return units
 
-    def _with_score(self, predicted: int, score: float) -> int:
+    def with_score(self, predicted: int, score: float) -> int:
         if self.positive == codes.NONE:
             raise InvalidEvent(
                 f"got score {score}, but a score is the probability of the positive class, and "
@@ -112,41 +114,3 @@ class Encoder:
         if self.negative == codes.NONE:
             return codes.NONE
         return self.negative ^ (score >= self.scorer.threshold)
-
-    def encode_rows(
-        self,
-        kind: int,
-        columns: list[list[Any]],
-        slice_key: SliceKey | None,
-        group: int,
-        now: float,
-        first: int,
-    ) -> list[Event]:
-        """Encode rows that start at position `first` of a batch.
-
-        The columns are ids, truths, predictions, scores, amounts, times and any slice values.
-        """
-        ids, truths, predictions, scores, amounts, timestamps = columns[:6]
-        by = columns[6:]
-        if len(set(map(len, columns))) > 1:
-            raise InvalidEvent("a column changed its length while it was being read")
-        events = []
-        row = 0
-        try:
-            for row in range(len(ids)):
-                event = new_event(kind, now, now)
-                event.group = group
-                event.slice = self.slicer.key([column[row] for column in by]) if by else slice_key
-                if self.encode(
-                    event,
-                    ids[row],
-                    truths[row],
-                    predictions[row],
-                    scores[row],
-                    amounts[row],
-                    timestamps[row],
-                ):
-                    events.append(event)
-        except InvalidEvent as error:
-            raise InvalidEvent(f"at position {first + row}: {error}") from None
-        return events

@@ -182,7 +182,7 @@ class Snapshot:
 
     @property
     def has_amounts(self) -> bool:
-        """Whether any outcome so far, in this window or before it, has had an amount."""
+        """Whether any prediction so far, in this window or before it, has had an amount."""
         return self._amounts is not None
 
     @property

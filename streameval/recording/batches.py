@@ -1,17 +1,23 @@
 """The calls that record a batch."""
 
+from __future__ import annotations
+
 import os
 from itertools import chain
-from typing import Any
 
 from streameval import codes
 from streameval.backends.backend import Backend
-from streameval.counts.pairs import PAIRS_PER_WORD
+from streameval.counts.state import MonitorState
 from streameval.errors import InvalidEvent, Reason
-from streameval.event import SliceKey, new_event
-from streameval.inputs.batch import ROWS_AT_A_TIME, Batch
+from streameval.event import Event, SliceKey, new_event
+from streameval.inputs.batch import EVENTS_AT_A_TIME, Batch
 from streameval.inputs.encoder import Encoder
 from streameval.recording.single import Recorder
+
+FEW_ROWS = 1024  # up to here, making arrays would take longer than it saves
+# The longest run that is counted at once, while other threads wait: a few milliseconds' worth.
+RUN_LENGTH = 1 << 16
+PLAIN_RUN_LENGTH = 1 << 20
 
 
 class BatchRecorder:
@@ -20,33 +26,50 @@ class BatchRecorder:
     def __init__(self, encoder: Encoder, backend: Backend, slice_key: SliceKey | None) -> None:
         self._encoder = encoder
         self._backend = backend
+        self._sink = backend.sink
         self._slice_key = slice_key
 
-    def record(self, kind: int, *, may_wait: bool = True, **columns: Any) -> None:
-        """`columns` are the arguments of `Batch`."""
+    def record(
+        self,
+        kind: int,
+        *,
+        may_wait: bool = True,
+        prediction_ids: object = None,
+        y_true: object = None,
+        y_pred: object = None,
+        score: object = None,
+        amount: object = None,
+        timestamp: object = None,
+        by: object = None,
+    ) -> None:
+        """With `may_wait`, a large batch waits for room in a store's buffer."""
         # Drawn from the system: processes that share a store must not draw alike.
         group = int.from_bytes(os.urandom(2)) % 32767 + 1 if kind == codes.LABEL else 0
+        batch = Batch(self._encoder, kind, group, self._slice_key)
         try:
-            batch = Batch(self._encoder, kind, self._slice_key, **columns)
-            chunks = batch.events(group, first=self._record_packed(batch))
+            batch.read(prediction_ids, y_true, y_pred, score, amount, timestamp, by)
+            if batch.size <= FEW_ROWS:
+                events = batch.one_by_one(0, batch.size)
+                if group and batch.size:
+                    events.append(self._release(group))
+                self._sink.record_all(events)
+                return
+            batch.encode_columns()
         except InvalidEvent:
             self._backend.count_error(Reason.INVALID_EVENT)
             raise
-        if group and batch.size:
-            now = self._encoder.clock.latest
-            release = new_event(codes.RELEASE, now, now)
-            release.group = group
-            chunks = chain(chunks, [[release]])
-        self._backend.record_batch(chunks, may_wait=may_wait and batch.size > ROWS_AT_A_TIME)
+        state = self._backend.local_state
+        if kind == codes.UPDATE and state is not None:
+            _count(batch, state)
+        else:
+            chunks = chain(batch.events(), [[self._release(group)]] if group else [])
+            self._backend.record_batch(chunks, may_wait=may_wait and batch.size > EVENTS_AT_A_TIME)
 
-    def _record_packed(self, batch: Batch) -> int:
-        """Count the rows that can go 32 to a word, and say how many those were."""
-        done = 0
-        for words in batch.packed() or ():
-            if not self._backend.record_pairs(words.data, batch.time):
-                break
-            done += PAIRS_PER_WORD * len(words)
-        return done
+    def _release(self, group: int) -> Event:
+        now = self._encoder.clock.latest
+        release = new_event(codes.RELEASE, now, now)
+        release.group = group
+        return release
 
     def slice_key(self, values: object) -> SliceKey:
         """The key of the slice that has these values, given by name."""
@@ -59,3 +82,11 @@ class BatchRecorder:
 
     def recorder_for(self, values: object) -> Recorder:
         return Recorder(self._encoder, self._backend, self.slice_key(values))
+
+
+def _count(batch: Batch, state: MonitorState) -> None:
+    length = PLAIN_RUN_LENGTH if state.takes_words(batch.run(0, 1)) else RUN_LENGTH
+    for start in range(0, batch.size, length):
+        run = batch.run(start, start + length)
+        with state.lock:
+            state.record_run(run)

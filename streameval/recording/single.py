@@ -85,10 +85,9 @@ class Recorder:
             return False
         units = codes.NONE
         if amount is not None:
-            try:
-                units = self._encoder.amount(amount, self._encoder.max_amount)
-            except InvalidEvent:
-                return False  # the long way counts the refusal
+            units = self._encoder.ordinary_amount(amount)
+            if units == codes.NONE:
+                return False
         self._state.update_now(truth, predicted, packed, units, self._slice_key)
         return True
 

@@ -1,0 +1,16 @@
+cimport cython
+
+from streameval cimport codes
+from streameval.event cimport Event, SliceKey, new_event
+from streameval.inputs.batch cimport Batch
+from streameval.inputs.encoder cimport Encoder
+from streameval.sink cimport Sink
+
+
+cdef class BatchRecorder:
+    cdef Encoder _encoder
+    cdef object _backend
+    cdef Sink _sink
+    cdef SliceKey _slice_key
+
+    cdef Event _release(self, int group)
