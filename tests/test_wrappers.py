@@ -222,7 +222,8 @@ def test_a_method_that_returns_its_model_keeps_the_wrapper(fraud, fitted):
     assert session.warm_up.__doc__ == "Its own words."
     assert list(inspect.signature(session.warm_up).parameters) == ["times"]
     model = fraud.wrap(LogisticRegression())
-    assert model.fit(*fitted[1:]) is model
+    assert model.set_params(C=2) is model
+    assert model.fit(*fitted[1:]) is model.__wrapped__
 
 
 def test_other_methods_still_pass_for_the_models_own(fraud, fitted, caplog):
@@ -239,7 +240,8 @@ def test_a_model_that_is_fitted_again_is_read_by_its_new_classes(new_monitor):
     monitor = new_monitor(classes=(0, 1, 2))
     model = monitor.wrap(LogisticRegression())
     for classes in ([0, 1], [1, 2]):
-        model.fit([[0], [9]], classes).predict_proba([[9]], prediction_id=classes[1])
+        model.fit([[0], [9]], classes)
+        model.predict_proba([[9]], prediction_id=classes[1])
     monitor.record_labels([1, 2], [1, 2])
     assert monitor.snapshot().matrix.diagonal().tolist() == [0, 1, 1]
 

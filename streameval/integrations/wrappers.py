@@ -137,7 +137,8 @@ class _Proxy:
         if name in self._streameval[1].methods:
             return RecordedMethod(name, _recorded_method).of(self)
         attribute = getattr(self.__wrapped__, name)
-        may_chain = inspect.ismethod(attribute) and not name.startswith("_")
+        # Programs rely on `fit` to give the bare model, whose trial predictions must not count.
+        may_chain = inspect.ismethod(attribute) and not name.startswith("_") and name != "fit"
         if may_chain and not inspect.iscoroutinefunction(attribute):
             return _ChainingMethod(self, attribute)
         return attribute
@@ -186,7 +187,7 @@ def _recorded_method(proxy: _Proxy, name: str, method: Callable[..., Any]) -> Ca
 
 
 class _ChainingMethod:
-    # A model's method, except that where it returns the model, as `eval`, `to` and `fit` do, this
+    # A model's method, except that where it returns the model, as `eval` and `to` do, this
     # returns the wrapper. It has no docstring, as `__doc__` is the method's.
 
     __slots__ = ("__wrapped__", "_proxy")
