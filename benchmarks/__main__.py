@@ -7,7 +7,10 @@ from importlib import import_module, metadata
 
 import streameval
 
-TOPICS = ("recording", "windows", "scores", "slices", "alarm", "stores", "replay", "spark")
+TOPICS = (
+    *("recording", "batches", "windows", "scores", "slices", "alarm", "feedback"),
+    *("stores", "replay", "spark", "release"),
+)
 PEERS = ("numpy", "river", "prometheus-client", "scikit-learn", "pandas", "redis", "pyspark")
 
 

@@ -26,3 +26,15 @@ def parse_duration(duration: str | timedelta, setting: str = "a duration") -> fl
     if not SHORTEST <= seconds <= LONGEST:
         raise ValueError(f"{setting} must be from 10ms to 3650d, not {duration!r}")
     return round(seconds, 6)
+
+
+def format_roughly(seconds: float) -> str:
+    """For a sentence.
+
+    >>> format_roughly(200_000)
+    '2.3 days'
+    """
+    for name, unit in (("days", "d"), ("hours", "h"), ("minutes", "m")):
+        if seconds >= 2 * UNITS[unit]:
+            return f"{seconds / UNITS[unit]:,.1f} {name}".replace(".0 ", " ")
+    return f"{seconds:.0f} seconds"

@@ -11,11 +11,12 @@ from prometheus_client import REGISTRY, CollectorRegistry
 
 from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback, AlarmChange
+from streameval.alarms.diagnosis import Diagnosis
 from streameval.alarms.kinds import AlarmSettings, RecallDrop
-from streameval.backends.backend import Backend
+from streameval.backends.backend import Backend, StoredSettings
 from streameval.backends.memory import MemoryBackend
 from streameval.counts import commands
-from streameval.errors import InvalidEvent, RateLimitedLog, Reason, StoreError
+from streameval.errors import InvalidEvent, Reason, StoreError
 from streameval.event import SliceKey
 from streameval.inputs import table
 from streameval.inputs.classes import ClassIndex
@@ -27,7 +28,8 @@ from streameval.integrations.target import Target
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
 from streameval.prometheus import collector
-from streameval.reader import Reader
+from streameval.reading.choice import new_reader
+from streameval.reading.reader import Reader
 from streameval.recording.batches import BatchRecorder
 from streameval.recording.single import PredictionId, Recorder, Timestamp
 from streameval.runtime.clock import Clock
@@ -41,6 +43,7 @@ from streameval.settings import (
     checked_size,
     parse_settings,
 )
+from streameval.stores.profiles import Profile
 from streameval.values import shown
 
 if TYPE_CHECKING:
@@ -218,7 +221,7 @@ class BaseMonitor(Recorder):
         return MonitorMetric(figure, self._settings, update, lambda: self.snapshot(window))
 
     def _refresh(self) -> None:
-        self._reader.refresh()(SNAPSHOT_WAIT)
+        self._reader.catch_up(SNAPSHOT_WAIT)
         self._encoder.clock.read()
 
 
@@ -256,6 +259,8 @@ class Monitor(BaseMonitor):
     >>> monitor.snapshot().tp, monitor.snapshot(2).recall
     (1, 0.0)
     """
+
+    _announces = True  # whether the other processes of a store keep up its windows and alarms
 
     def __init__(
         self,
@@ -310,6 +315,8 @@ class Monitor(BaseMonitor):
             Slicer(settings.by, settings.max_slices),
             Clock(clock),
             0 if feedback is None else codes.FEEDBACK,
+            settings.memory_refusal(amounts=True),
+            settings.memory_refusal(amounts=False),
         )
         callback = AlarmCallback(
             on_alarm, name, settings.alarms, settings.classes, settings.by, feedback is not None
@@ -322,20 +329,43 @@ class Monitor(BaseMonitor):
             from streameval.stores.urls import pinned
 
             backend = SharedBackend.for_monitor(
-                store, name, settings, max_buffered, encoder.clock, callback
+                store,
+                name,
+                settings,
+                max_buffered,
+                encoder.clock,
+                callback,
+                announce=self._announces,
             )
             store = pinned(store)
-        task, log = settings.task(), RateLimitedLog(name)
-        reader = Reader(name, task, settings.windows, settings.by, settings.alarms, backend, log)
+        reader = new_reader(name, settings.task(), settings.by, Profile.of(settings), backend)
         super().__init__(settings, encoder, reader, None)
         self._reopening: dict[str, Any] = {
             "store": store,
             "max_buffered": max_buffered,
             "clock": clock,
         }
+        self._reviewer = None
+        # An injected clock may stand still or race, so under one only reads review the alarms.
+        if feedback is not None and on_alarm is not None and clock is None:
+            from streameval.reading.reviewer import review_in_background
+
+            self._reviewer = review_in_background(reader)
         weakref.finalize(reader, backend.abandon).atexit = False
         if registry is not None:
             self.register(registry)
+
+    @staticmethod
+    def open(name: str, store: str, *, clock: Callable[[], float] | None = None) -> "Monitor":
+        """A stored monitor, with the settings that its service last announced.
+
+        It is not registered, and adds nothing to what the store's other processes keep up. If the
+        store has no such monitor, the `StoreError` lists those that it has.
+        """
+        from streameval.backends.lookup import stored_arguments
+
+        arguments = stored_arguments(store, checked_name(name))
+        return _OpenedMonitor(name, store=store, registry=None, clock=clock, **arguments)
 
     def slice(self, /, **values: object) -> "Slice":
         """One part of the traffic, with the same methods for recording and reading.
@@ -351,14 +381,21 @@ class Monitor(BaseMonitor):
         """Every slice's snapshot, by the text of its values, in the order of `by`."""
         windows = [self._reader.find_window(window)]
         self._refresh()
-        scopes = (self._reader.scope(each, windows) for each in self._reader.slice_ids())
-        return {scope.values: scope.snapshots[0] for scope in scopes if scope is not None}
+        scopes = self._reader.scopes(self._reader.slice_ids(), windows)
+        return {scope.values: scope.snapshots[0] for scope in scopes}
 
     def remove_slice(self, /, **values: object) -> None:
         """Retire a slice and its series. Its outcomes stay in the monitor's own figures."""
         self._reader.backend.command(
             commands.remove_slice(self._batches.slice_key(values).id, self.now())
         )
+
+    def diagnose(self) -> Diagnosis | None:
+        """The latest fall in recall that opened the alarm: since when, how far, and where."""
+        self._refresh()
+        if unread := self._reader.backend.unread_reason():
+            raise StoreError(unread)
+        return self._reader.diagnose()
 
     def reset_alarm(self, reference: float | None = None) -> None:
         """Accept a lasting change: close the alarms, and learn their references again.
@@ -375,6 +412,7 @@ class Monitor(BaseMonitor):
         batch_id: str | int,
         timestamp: Timestamp | None = None,
         predictions: Iterable[Any] | None = None,
+        corrections: Iterable[Any] | None = None,
         label_results: Mapping[str, int] | None = None,
         prediction_results: Mapping[str, int] | None = None,
         invalid: int = 0,
@@ -399,6 +437,7 @@ class Monitor(BaseMonitor):
                 self._encoder,
                 outcomes=outcomes,
                 predictions=predictions,
+                corrections=corrections,
                 batch_id=batch_id,
                 timestamp=timestamp,
                 results={codes.LABELS: label_results, codes.PREDICTIONS: prediction_results},
@@ -411,6 +450,14 @@ class Monitor(BaseMonitor):
         self._reader.backend.command(command)
         self.flush()
 
+    def stored_settings(self) -> list[StoredSettings]:
+        """The sets of windows and alarms that the store's processes keep up for this monitor."""
+        return self._reader.backend.stored_settings()
+
+    def drop_settings(self, *ids: str) -> None:
+        """Stop keeping up some of `stored_settings()`, which no process uses any more."""
+        self._reader.backend.drop_settings(ids)
+
     def now(self) -> float:
         """The monitor's clock, in epoch seconds."""
         return self._encoder.clock.read()
@@ -422,12 +469,16 @@ class Monitor(BaseMonitor):
     def flush(self, timeout: float = FLUSH_SECONDS) -> None:
         """Wait until all that this process recorded is in the store, or raise `StoreError`."""
         self._reader.backend.flush(timeout)
+        if self._reader.review_alarms():
+            self._reader.backend.flush(timeout)
 
     def close(self) -> None:
         """Flush, stop exporting, and let go of the store."""
         try:
             self.flush()
         finally:
+            if self._reviewer is not None:
+                self._reviewer.stop(FLUSH_SECONDS)
             collector.unregister(self._reader)
             self._reader.backend.close()
 
@@ -463,7 +514,11 @@ class Monitor(BaseMonitor):
                 "or sent to another; give it store='sqlite:///PATH' or store='redis://HOST'"
             )
         arguments = self._settings.as_arguments() | self._reopening
-        return functools.partial(Monitor, self.name, registry=None, **arguments), ()
+        return functools.partial(type(self), self.name, registry=None, **arguments), ()
+
+
+class _OpenedMonitor(Monitor):
+    _announces = False
 
 
 class Slice(BaseMonitor):

@@ -12,10 +12,12 @@ import numpy as np
 
 from streameval import codes
 from streameval.alarms.kinds import AlarmSettings
+from streameval.counts.sizes import scope_bytes
 from streameval.counts.state import Plan
-from streameval.counts.windows import ALL_TIME, FIRST_ROWS, Window, entry_bits
+from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import parse_duration
 from streameval.feedback.settings import FeedbackSettings, Kind
+from streameval.feedback.tables import tables_bytes
 from streameval.inputs.scalars import encodable
 from streameval.inputs.table import OUTCOME_COLUMNS
 from streameval.join.join import JoinSettings
@@ -88,6 +90,12 @@ class Settings:
     def scopes(self) -> int:
         """The most that there can be: the whole, each slice and the slice for all the others."""
         return self.max_slices + 2 if self.by else 1
+
+    def memory_refusal(self, *, amounts: bool) -> str | None:
+        """Why the windows have no room for scores, or for amounts as well, if they have none."""
+        scores = self.positive is not None
+        shape = self.plan(), len(self.classes), self.scopes
+        return _memory_refusal(*shape, scores=scores, amounts=amounts)
 
     def join(self) -> JoinSettings:
         return JoinSettings(
@@ -357,31 +365,36 @@ def _slice_names(by: Any) -> tuple[str, ...]:
     return names
 
 
-def check_memory(plan: Plan, classes: int, scopes: int, *, amounts: bool = False) -> None:
-    """Refuse a plan whose counts could outgrow the limit, and name the setting that drives them."""
+def check_memory(plan: Plan, classes: int, scopes: int) -> None:
+    """Refuse a plan whose counts could outgrow the limit."""
+    if refusal := _memory_refusal(plan, classes, scopes, scores=False, amounts=False):
+        raise ValueError(refusal)
+
+
+def _memory_refusal(
+    plan: Plan, classes: int, scopes: int, *, scores: bool, amounts: bool
+) -> str | None:
+    """It names the setting that drives the size."""
 
     def needed(plan: Plan = plan, classes: int = classes, scopes: int = scopes) -> int:
-        cells = classes**2
-        return scopes * (
-            8 * cells
-            + sum(
-                8 * cells + window.size * entry_bits(cells, False) // 8
-                if window.size
-                else 8 * cells * FIRST_ROWS
-                for window in plan.windows
-            )
+        whole = scope_bytes(plan.windows, classes, scores=scores, amounts=amounts)
+        size = whole + (scopes - 1) * scope_bytes(
+            plan.windows, classes, scores=False, amounts=amounts
         )
+        if plan.feedback is not None:
+            size += tables_bytes(plan.feedback, plan.feedback_spans, classes, scopes, amounts)
+        return size
 
-    if needed() > MAX_WINDOW_BYTES:
-        small = tuple(each._replace(size=each.size and 1) for each in plan.windows[:1])
-        remedies = {
-            f"lower max_slices, as each of {scopes - 2:,} slices has every window": needed(
-                scopes=1
-            ),
-            f"use fewer classes, as {classes:,} make {classes**2:,} cells": needed(classes=2),
-            "use fewer or smaller windows": needed(plan._replace(windows=small)),
-        }
-        raise ValueError(
-            f"these windows could take {needed() / 2**30:,.0f} GiB, and the limit is "
-            f"{MAX_WINDOW_BYTES >> 30}; {min(remedies, key=remedies.__getitem__)}"
-        )
+    if needed() <= MAX_WINDOW_BYTES:
+        return None
+    small = tuple(each._replace(size=each.size and 1) for each in plan.windows[:1])
+    remedies = {
+        f"lower max_slices, as each of {scopes - 2:,} slices has every window": needed(scopes=1),
+        f"use fewer classes, as {classes:,} make {classes**2:,} cells": needed(classes=2),
+        "use fewer or smaller windows": needed(plan._replace(windows=small, feedback_spans=())),
+    }
+    extras = " with amounts" if amounts else " with scores" if scores else ""
+    return (
+        f"these windows could take {needed() / 2**30:,.0f} GiB{extras}, and the limit is "
+        f"{MAX_WINDOW_BYTES >> 30}; {min(remedies, key=remedies.__getitem__)}"
+    )

@@ -25,8 +25,8 @@ def snippets(page):
 
 @pytest.mark.parametrize(
     "page",
-    # The Spark page runs with the other tests that need Java.
-    [page for page in PAGES if snippets(page) and page.name != "spark.md"],
+    # These two run with the other tests that need Java, or the frameworks.
+    [page for page in PAGES if snippets(page) and page.name not in ("spark.md", "predictors.md")],
     ids=lambda page: page.name,
 )
 def test_a_pages_python_runs(page, tmp_path):

@@ -30,7 +30,7 @@ LAYERS = [
     ["settings"],
     ["stores"],
     ["backends"],
-    ["reader", "recording"],
+    ["reading", "recording"],
     ["prometheus", "integrations"],
     ["monitor"],
     [""],

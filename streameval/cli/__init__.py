@@ -18,6 +18,10 @@ COMMANDS = {
     "rules": "print Prometheus recording and alerting rules",
     "dashboard": "print a Grafana dashboard",
     "export": "serve /metrics for every monitor in a store",
+    "status": "show a stored monitor's figures, alarms and diagnosis",
+    "reset-alarm": "close a stored monitor's alarms, and learn their references again",
+    "labels": "load a file of labels into a stored monitor",
+    "settings": "list or drop the settings that a store keeps up for a monitor",
 }
 
 
@@ -30,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:  # the other commands' imports are not paid for
-            command = import_module(f"streameval.cli.{name}")
+            command = import_module(f"streameval.cli.{name.replace('-', '_')}")
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     try:

@@ -1,15 +1,85 @@
-"""What a state keeps for `feedback`."""
+"""What a state keeps for `feedback`: predictions and their labels, by the prediction's time."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import ceil, inf
 from typing import Any
 
+from streameval import codes
 from streameval.alarms.callbacks import Transition
 from streameval.alarms.kinds import AlarmSettings
 from streameval.event import Event
+from streameval.feedback import codes as layout
+from streameval.feedback.cohorts import CohortTable
+from streameval.feedback.delays import BINS, DelayTable, history_table
 from streameval.feedback.settings import FeedbackSettings
+from streameval.feedback.verdicts import Verdicts
+from streameval.runtime.arrays import small_zeros
 from streameval.runtime.clock import Clock
+
+REMOVED = -1  # in place of a slice's id, for the slices that have been removed
+COHORTS_PER_WINDOW = 64
+
+
+def window_table(span: float, step: int, clock: Clock) -> CohortTable:
+    """With room for predictions dated ahead of the clock."""
+    seconds = max(span / COHORTS_PER_WINDOW, 1.0)
+    size = ceil((span + codes.MAX_SECONDS_AHEAD) / seconds) + 1
+    return CohortTable(seconds, 1, size, step, clock)
+
+
+def tables_bytes(
+    settings: FeedbackSettings, spans: Sequence[float], classes: int, scopes: int, amounts: bool
+) -> int:
+    """The most that a monitor's tables take, scores aside, which are a few MB."""
+    clock = Clock(None)
+    history_rows = history_table(1, clock).last_row + 1
+    rows = history_rows + sum([window_table(span, 1, clock).last_row + 1 for span in spans])
+    columns = (2 + amounts) * (2 * classes * classes + 2 * classes + 1)
+    delays = history_rows * classes * BINS if settings.kind == "reported" else 0
+    return 8 * (scopes * rows * columns + delays)
+
+
+class ScopeTables:
+    """A table for all time, which heads a chain with one for each window."""
+
+    def __init__(self, history: CohortTable, spans: Sequence[float], clock: Clock) -> None:
+        self.history = history
+        self.clock = clock
+        self.windows: dict[float, CohortTable] = {}
+        # For a month or so, predictions and then labels, by side and group of scores.
+        self.reviews = CohortTable(4 * 86_400, 1, 8, 4 * layout.SCORE_GROUPS, clock)
+        self.set_windows(spans)
+
+    def set_windows(self, spans: Sequence[float]) -> None:
+        self.windows = {span: self.windows.get(span) or self._new_window(span) for span in spans}
+        following = None
+        for table in (*self.windows.values(), self.history):
+            table.next, following = following, table
+
+    def table(self, span: float | None) -> CohortTable:
+        """A window that is not kept here is empty."""
+        if span is None:
+            return self.history
+        return self.windows.get(span) or self._new_window(span)
+
+    def _new_window(self, span: float) -> CohortTable:
+        return window_table(span, self.history.step, self.clock)
+
+    def merge(self, other: ScopeTables) -> None:
+        for span in (None, *self.windows):
+            self.table(span).merge(other.table(span))
+
+    def dump(self) -> dict[str, Any]:
+        windows = [[span, table.dump()] for span, table in self.windows.items()]
+        return {"history": self.history.dump(), "windows": windows, "reviews": self.reviews.dump()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.history.restore(state["history"])
+        self.reviews.restore(state["reviews"])
+        for span, stored in state["windows"]:
+            self.windows[span].restore(stored)
 
 
 class FeedbackTables:
@@ -23,33 +93,198 @@ class FeedbackTables:
         report: Callable[[Transition], None],
         switched_at: float | None,
     ) -> None:
+        self.classes = classes
+        self.positive = positive
+        self.clock = clock
+        self.settings: FeedbackSettings | None = None
+        self.default_label = codes.NONE
+        self.spans: tuple[float, ...] = ()
+        self.verdicts = Verdicts(report, has_predecessors=switched_at is not None)
         self.switched_at = switched_at
+        self.start = -inf if switched_at is None else switched_at
+        self.first_prediction = inf
+        self.is_sliced = False
+        self.offsets = small_zeros(layout.BLOCKS)  # of each block that is in use
+        self.offsets[layout.LABELS] = self.block_size(layout.PREDICTIONS)
+        self.columns = self.offsets[layout.LABELS] + self.block_size(layout.LABELS)
+        self.whole = self._new_scope()
+        self.scopes = {codes.WHOLE: self.whole}
+        self.scores = ScopeTables(
+            CohortTable(86_400, 0, 0, layout.SCORE_RUNS * codes.SCORE_CELLS, clock), (), clock
+        )
+        self.delays = DelayTable(classes, clock)
+        self.earlier_delays = DelayTable(classes, clock)  # from before the switch
 
     def configure(
         self, settings: FeedbackSettings, spans: Sequence[float], alarms: Sequence[AlarmSettings]
     ) -> None:
-        pass
+        if settings.default_label != self.default_label:  # other labels teach the delays now
+            self.delays = DelayTable(self.classes, self.clock)
+            if self.settings is not None:
+                self.delays.start = self.whole.history.newest * self.whole.history.seconds
+        self.settings, self.default_label = settings, settings.default_label
+        self.spans = tuple(spans)
+        for scope in (*self.scopes.values(), self.scores):
+            scope.set_windows(self.spans)
+        self.verdicts.configure(alarms)
+
+    def block_size(self, block: int) -> int:
+        if block in (layout.PREDICTIONS, layout.PREDICTION_AMOUNTS):
+            return 2 * self.classes + 1
+        return {layout.EXPECTED: 4, layout.WITH_AMOUNT: 1}.get(block, self.classes * self.classes)
 
     def observe(self, event: Event, slice_id: int) -> None:
-        pass
+        if event.flags & codes.DELAY_ONLY:
+            self._teach(self.earlier_delays, event)
+        elif event.predicted_at >= self.start:
+            self._count(self.whole, event)
+            if slice_id != codes.WHOLE:
+                self._count(self._slice(slice_id), event)
+            elif self.is_sliced:
+                self._count(self._slice(REMOVED), event)
+            if event.score != codes.NONE and event.predicted != codes.NONE:
+                self._count_score(event)
+            if self.default_label != codes.NONE and _is_joined(event):
+                self._teach(self.delays, event)
+            self.first_prediction = min(self.first_prediction, event.predicted_at)
+
+    def scope(self, slice_id: int) -> ScopeTables:
+        """A slice that has no predictions here is empty."""
+        return self.scopes.get(slice_id) or self._new_scope()
+
+    def _slice(self, slice_id: int) -> ScopeTables:
+        scope = self.scopes.get(slice_id)
+        if scope is None:
+            scope = self.scopes[slice_id] = self._new_scope()
+            self.is_sliced = True
+        return scope
+
+    def _new_scope(self) -> ScopeTables:
+        return ScopeTables(
+            history_table(self.classes * self.classes // 2 + 1, self.clock), self.spans, self.clock
+        )
+
+    def _count(self, scope: ScopeTables, event: Event) -> None:
+        if event.kind <= codes.PREDICTION:
+            column = event.predicted + self.classes * _is_joined(event)
+            if event.predicted == codes.NONE:
+                column = 2 * self.classes
+            scope.history.add(event.predicted_at, column, event.copies)
+            if event.amount != codes.NONE:
+                self._add(scope, event, layout.PREDICTION_AMOUNTS, column, event.amount)
+                self._add(scope, event, layout.WITH_AMOUNT, 0, event.copies)
+        if event.predicted != codes.NONE:
+            if event.truth != codes.NONE:
+                self._count_label(scope, event, event.truth, 1)
+            if event.previous != codes.NONE:
+                self._count_label(scope, event, event.previous, -1)
+            if event.score != codes.NONE and self.default_label == codes.NONE:
+                self._count_review(scope, event)
+
+    def _count_label(self, scope: ScopeTables, event: Event, truth: int, sign: int) -> None:
+        cell, is_joined = truth * self.classes + event.predicted, _is_joined(event)
+        self._add(
+            scope, event, layout.LABELS if is_joined else layout.KNOWN, cell, sign * event.copies
+        )
+        if event.amount != codes.NONE:
+            block = layout.LABEL_AMOUNTS if is_joined else layout.KNOWN_AMOUNTS
+            self._add(scope, event, block, cell, sign * event.amount)
+        if event.level:
+            weight = 2.0**event.level
+            self._add(scope, event, layout.EXTRA_WEIGHT, cell, sign * (weight - 1))
+            self._add(scope, event, layout.EXTRA_SQUARES, cell, sign * (weight * weight - 1))
+
+    def _add(self, scope: ScopeTables, event: Event, block: int, column: int, value: float) -> None:
+        if not self.offsets[block]:
+            self.offsets[block] = self.columns
+            self.columns += self.block_size(block)
+        scope.history.add(event.predicted_at, self.offsets[block] + column, value)
+
+    def _count_review(self, scope: ScopeTables, event: Event) -> None:
+        column = (event.score & codes.CELL_MASK) // layout.CELLS_PER_GROUP
+        column += layout.SCORE_GROUPS * (event.predicted == self.positive)
+        if event.kind <= codes.PREDICTION:
+            scope.reviews.add(event.predicted_at, column, event.copies)
+        if event.truth != codes.NONE and event.kind != codes.CORRECTION:
+            scope.reviews.add(event.predicted_at, 2 * layout.SCORE_GROUPS + column, event.copies)
+
+    def _count_score(self, event: Event) -> None:
+        if event.kind <= codes.PREDICTION:
+            side = event.predicted == self.positive
+            self._add_score(event, layout.ANY_TRUTH, 1)
+            self._add(self.whole, event, layout.EXPECTED, side, event.copies)
+            chances = event.copies * (event.score >> codes.CELL_BITS)
+            self._add(self.whole, event, layout.EXPECTED, 2 + side, chances)
+        if event.truth != codes.NONE:
+            self._add_score(event, layout.NEGATIVE_TRUTH + (event.truth == self.positive), 1)
+        if event.previous != codes.NONE:
+            self._add_score(event, layout.NEGATIVE_TRUTH + (event.previous == self.positive), -1)
+
+    def _add_score(self, event: Event, truth: int, sign: int) -> None:
+        run = 2 * truth + (event.predicted == self.positive)
+        column = run * codes.SCORE_CELLS + (event.score & codes.CELL_MASK)
+        self.scores.history.add(event.predicted_at, column, sign * event.copies)
+        if event.amount != codes.NONE:
+            column += layout.SCORE_RUNS * codes.SCORE_CELLS
+            self.scores.history.add(event.predicted_at, column, sign * event.amount)
+
+    def _teach(self, delays: DelayTable, event: Event) -> None:
+        """A label that silence would have given too says nothing of how long reports take."""
+        delays.note_prediction(event.predicted_at)
+        has_delay = event.delay >= 0 or event.kind == codes.CORRECTION
+        if has_delay and event.truth not in (codes.NONE, self.default_label):
+            delays.add(event, event.time, 1)
+        if event.previous not in (codes.NONE, self.default_label):
+            delays.add(event, event.previous_time, -1)
 
     def replaces(self, alarm: AlarmSettings) -> bool:
-        return False
+        return self.verdicts.replaces(alarm)
 
     def apply(self, command: dict[str, Any]) -> None:
-        pass
+        self.verdicts.apply(command)
 
     def reset_alarms(self, time: float, reference: float | None) -> None:
-        pass
+        self.verdicts.reset(time, reference)
 
     def remove_slice(self, slice_id: int, time: float) -> None:
-        pass
+        self.verdicts.remove_slice(slice_id, time)
+        if slice_id in self.scopes:
+            self._slice(REMOVED).merge(self.scopes.pop(slice_id))
 
     def report_differences(self, earlier: FeedbackTables, time: float) -> None:
-        pass
+        self.verdicts.report_differences(earlier.verdicts, time)
 
     def dump(self) -> dict[str, Any]:
-        return {}
+        return {
+            "switched_at": self.switched_at,
+            "first_prediction": None if self.first_prediction == inf else self.first_prediction,
+            "blocks": [self.columns, *list(self.offsets)],
+            "scopes": [[slice_id, scope.dump()] for slice_id, scope in self.scopes.items()],
+            "scores": self.scores.dump(),
+            "delays": [self.delays.dump(), self.earlier_delays.dump()],
+            "verdicts": self.verdicts.dump(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        pass
+        self.switched_at = state["switched_at"]
+        self.start = -inf if self.switched_at is None else self.switched_at
+        first = state["first_prediction"]
+        self.first_prediction = inf if first is None else first
+        self.columns = state["blocks"][0]
+        for block in range(layout.BLOCKS):
+            if not 0 <= state["blocks"][block + 1] < self.columns:
+                raise ValueError("a block of cohort columns is out of range")
+            self.offsets[block] = state["blocks"][block + 1]
+        for slice_id, stored in state["scopes"]:
+            self._slice(slice_id).restore(stored)
+        self.scores.restore(state["scores"])
+        self.delays.restore(state["delays"][0])
+        self.earlier_delays.restore(state["delays"][1])
+        self.verdicts.restore(state["verdicts"])
+
+
+def _is_joined(event: Event) -> bool:
+    """Whether the label comes, or came, apart from the prediction."""
+    if event.kind != codes.UPDATE:
+        return True
+    return event.group == codes.TABLE_GROUP and (event.truth == codes.NONE or event.delay >= 0)

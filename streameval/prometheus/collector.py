@@ -18,7 +18,7 @@ from prometheus_client.samples import Sample
 from streameval.errors import Reason, logger
 from streameval.prometheus.names import METRICS
 from streameval.prometheus.samples import count_samples, health_samples
-from streameval.reader import Reader
+from streameval.reading.reader import Reader
 
 if TYPE_CHECKING:
     from wsgiref.simple_server import WSGIServer
@@ -36,17 +36,28 @@ class MonitorCollector(Collector):
     def collect(self) -> Iterable[Family]:
         families = _families()
         deadline = time.monotonic() + SCRAPE_WAIT
-        readers, waits = list(self._readers()), []
-        for reader in readers:  # every store is asked before any is waited for
+        readers = list(self._readers())
+        _refresh(readers, deadline)
+        changed = []
+        for reader in readers:
             with _shielded(reader):
-                waits.append(reader.refresh())
-        for wait in waits:
-            wait(deadline - time.monotonic())
+                changed += [reader] * reader.review_alarms()
+        _refresh(changed, deadline)
         for reader, samples in product(readers, (count_samples, health_samples)):
             with _shielded(reader):
                 for family, name, labels, value in samples(reader):
                     families[family].samples.append(Sample(name, labels, float(value)))
         return [family for family in families.values() if family.samples]
+
+
+def _refresh(readers: list[Reader], deadline: float) -> None:
+    """Every store is asked before any is waited for."""
+    waits = []
+    for reader in readers:
+        with _shielded(reader):
+            waits.append(reader.refresh())
+    for wait in waits:
+        wait(deadline - time.monotonic())
 
 
 @contextmanager
@@ -92,21 +103,30 @@ def unregister(reader: Reader) -> None:
                 del readers[reader.name]
 
 
+_servers: "dict[tuple[int, str], tuple[CollectorRegistry, WSGIServer, threading.Thread]]" = {}
+
+
 def serve(
     port: int, addr: str = "127.0.0.1", *, registry: CollectorRegistry = REGISTRY
 ) -> "tuple[WSGIServer, threading.Thread]":
     """Serve /metrics from a background thread, and return prometheus-client's server and thread.
 
     Only this host can reach it, unless `addr` says otherwise. Port 0 picks a free one, which is
-    then the server's `server_port`.
+    then the server's `server_port`. Called again with the same arguments, as when a notebook's cell
+    is run twice, it gives the server that is running.
     """
     if not isinstance(port, int) or not 0 <= port <= 65535:
         raise ValueError(f"serve takes a port number, and serves every monitor; got {port!r}")
+    running = _servers.get((port, addr))
+    if running is not None and running[0] is registry and running[2].is_alive():
+        return running[1:]
     try:
-        return prometheus_client.start_http_server(port, addr, registry)
+        server, thread = prometheus_client.start_http_server(port, addr, registry)
     except OSError as error:
         hint = ""
         if error.errno == errno.EADDRINUSE:
             hint = "; with several workers, serve /metrics from the app or `streameval export`"
         message = f"cannot listen on {addr}:{port}: {error.strerror}{hint}"
         raise OSError(error.errno, message) from None
+    _servers[server.server_port, addr] = registry, server, thread
+    return server, thread

@@ -1,11 +1,11 @@
 """Finds every monitor in a store, for a process that exports them and records nothing."""
 
-from contextlib import closing
-
+from streameval.backends.lookup import stored_schemas
 from streameval.backends.shared import SharedBackend
 from streameval.errors import RateLimitedLog, StoreError
 from streameval.metrics.task import Task
-from streameval.reader import Reader
+from streameval.reading.choice import new_reader
+from streameval.reading.reader import Reader
 from streameval.stores.profiles import Profile, Schema
 from streameval.stores.urls import connector
 
@@ -15,18 +15,14 @@ class StoreReaders:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._connect = connector(url)
+        connector(url)  # refuses a malformed one now
+        self._readers: dict[str, Reader] = {}
         self._logs: dict[str, RateLimitedLog] = {}
         self._found: dict[str, tuple[Schema, SharedBackend]] = {}
 
     def discover(self) -> None:
         """Look for new monitors. Raises `StoreError` if the store cannot be read."""
-        with closing(self._connect()) as store:
-            try:
-                schemas = store.monitors()
-            except StoreError as error:
-                raise type(error)(f"cannot use {store.description}: {error}") from None
-        for name, text in schemas.items():
+        for name, text in stored_schemas(self._url).items():
             known = self._found.get(name)
             log = self._logs.setdefault(name, RateLimitedLog(name))
             try:
@@ -41,13 +37,10 @@ class StoreReaders:
                 known[1].close()
 
     def readers(self) -> list[Reader]:
-        readers = []
         for name, (schema, backend) in self._found.copy().items():
-            log = self._logs[name]
-            profile = Profile.merged(backend.profiles())
-            positive = None if schema.positive < 0 else schema.positive
-            task = Task(schema.names, schema.names, positive, profile.costs, profile.threshold)
-            readers.append(
-                Reader(name, task, profile.windows, schema.by, profile.alarms, backend, log)
-            )
-        return readers
+            profile, old = Profile.merged(backend.profiles()), self._readers.get(name)
+            if old is None or (old.profile, old.backend) != (profile, backend):
+                positive = None if schema.positive < 0 else schema.positive
+                task = Task(schema.names, schema.names, positive, profile.costs, profile.threshold)
+                self._readers[name] = new_reader(name, task, schema.by, profile, backend)
+        return list(self._readers.values())

@@ -1,11 +1,13 @@
 """A monitor's settings as a store keeps them: a schema that is fixed, and profiles that vary."""
 
+import ast
 import json
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from streameval.alarms.kinds import KINDS, AlarmSettings, RecallDrop
 from streameval.counts.state import Plan
@@ -66,6 +68,8 @@ class Schema:
 
 def _identity(value: Hashable) -> str:
     """Text that is the same for equal classes, in any process."""
+    if isinstance(value, Unparsed):
+        return value.text
     if isinstance(value, str):
         return repr(str.__str__(value))
     if isinstance(value, Real):
@@ -75,6 +79,24 @@ def _identity(value: Hashable) -> str:
     if isinstance(value, tuple):
         return "(" + ", ".join(map(_identity, value)) + ")"
     return str(value)
+
+
+def _class(identity: str) -> Hashable:
+    """The value with this identity or, for one that has no literal, its text."""
+    with suppress(ValueError, SyntaxError, TypeError):
+        value = ast.literal_eval(identity)
+        if isinstance(value, str | int | float | bytes | tuple) and _identity(value) == identity:
+            return value
+    return Unparsed(identity)
+
+
+class Unparsed(NamedTuple):
+    """Stands for a stored class, such as a member of an enum, that only its program can make."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -120,6 +142,33 @@ class Profile:
             max_slices=settings.max_slices,
         )
 
+    def as_arguments(self, schema: Schema) -> dict[str, Any]:
+        """The arguments of `Monitor` that give this profile, as far as it has them."""
+        classes = [_class(identity) for identity in schema.classes]
+        arguments: dict[str, Any] = {
+            "classes": classes,
+            "positive": None if schema.positive < 0 else classes[schema.positive],
+            "by": schema.by,
+            "windows": [window.label for window in self.windows],
+            "alarm": self.alarms[0] if len(self.alarms) == 1 else self.alarms,
+            "costs": self.costs,
+            "threshold": self.threshold,
+            "examples": self.examples,
+            "feedback": self.feedback and self.feedback.kind,
+        }
+        if isinstance(self.costs, Mapping):
+            arguments["costs"] = {(classes[t], classes[p]): c for (t, p), c in self.costs.items()}
+        if self.max_slices is not None:
+            arguments["max_slices"] = self.max_slices
+        if (join := self.join) is not None:
+            arguments |= {
+                "label_timeout": timedelta(seconds=join.timeout),
+                "max_pending": join.max_pending,
+                "default_label": None if join.default_label < 0 else classes[join.default_label],
+                "relabel": join.relabel and not any(window.size for window in self.windows),
+            }
+        return arguments
+
     @classmethod
     def merged(cls, profiles: Sequence[Self]) -> Self:
         """Every window, and of the rest whatever was set last.
@@ -135,7 +184,10 @@ class Profile:
                 alarms=tuple(alarms.values()),
                 costs=merged.costs if each.costs is None else each.costs,
                 examples=each.examples or merged.examples,
-                join=each.join or merged.join,
+                # A job that only sends labels has neither, and may not name the timeout either.
+                join=(each.join if each.windows or each.alarms else None)
+                or merged.join
+                or each.join,
             )
         return merged
 

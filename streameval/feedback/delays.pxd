@@ -1,0 +1,19 @@
+cimport cython
+
+from streameval cimport codes
+from streameval.event cimport Event
+from streameval.feedback.cohorts cimport CohortTable
+
+
+@cython.final
+cdef class DelayTable:
+    cdef readonly CohortTable table
+    cdef public double start
+    cdef readonly double first_prediction
+    cdef readonly list newest, came_late, came_on_time
+
+    cdef int note_prediction(self, double time) except -1
+    @cython.locals(delay=double, column=Py_ssize_t)
+    cdef int add(self, Event event, double label_time, int sign) except -1
+    @cython.locals(arrivals=list)
+    cdef int _note_arrival(self, int predicted, double time, double now) except -1

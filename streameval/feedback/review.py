@@ -1,0 +1,94 @@
+"""Decides from the evidence whether an alarm under `feedback` opens or closes."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from streameval.alarms.falls import Split
+from streameval.alarms.kinds import AlarmSettings
+from streameval.feedback.arrays import Cohorts, Floats
+from streameval.feedback.evidence import Trials, worse_odds
+from streameval.feedback.verdicts import AlarmRecords, Opening, Record, change_command
+
+CLOSING_LIMIT = 100_000
+LUCK = 1.3  # standard errors by which a learnt reference may be too good
+
+
+class Review:
+    """One alarm at one moment. `keys` has the slice id and the class of each row of `trials`."""
+
+    def __init__(
+        self,
+        alarm: AlarmSettings,
+        kept: AlarmRecords,
+        keys: Sequence[tuple[int, int]],
+        trials: Trials,
+        cohorts: Cohorts,
+        now: float,
+    ) -> None:
+        self._alarm, self._keys, self._trials, self._now = alarm, keys, trials, now
+        self._starts = cohorts.starts
+        self._records = [kept.records.get(key, Record()) for key in keys]
+        begins = cohorts.starts[0] + alarm.warmup_seconds
+        begins = max(begins, -inf if kept.reset_at is None else kept.reset_at)
+        self._is_start = np.tile(cohorts.starts >= begins, (len(keys), 1))
+        self._is_healthy = self._is_start.copy()
+        for row, record in enumerate(self._records):
+            for opening in record.history:
+                end = inf if opening.until is None else opening.until
+                self._is_healthy[row] &= (cohorts.ends <= opening.since) | (cohorts.starts >= end)
+                self._is_start[row] &= cohorts.starts >= (opening.until or opening.since)
+        self.references, self._errors = self._references(kept)
+        """NaN for a row that has none yet."""
+
+    def _references(self, kept: AlarmRecords) -> tuple[Floats, Floats]:
+        if kept.reference is not None:
+            return np.full(len(self._keys), kept.reference), np.zeros(len(self._keys))
+        odds, errors = self._trials.reference(self._is_healthy)
+        references = 1 / (1 + odds)
+        for row, record in enumerate(self._records):
+            last = record.history[-1] if record.history else None
+            if last is None or (kept.reset_at is not None and last.opened_at <= kept.reset_at):
+                continue
+            if record.is_open or np.isnan(references[row]):
+                references[row], errors[row] = last.reference, last.error
+        return references, errors
+
+    def commands(self) -> Iterator[dict[str, Any]]:
+        is_open = np.array([record.is_open for record in self._records])
+        references = np.nan_to_num(self.references, nan=0.5)
+        healthy = (1 - references) / references * np.exp(LUCK * self._errors)
+        acceptable = self._acceptable_odds(references)
+        if self._alarm.tolerance is None:
+            acceptable = np.maximum(acceptable, healthy)
+        limit = self._alarm.positives_per_false_alarm
+        fall, since = self._trials.evidence(
+            acceptable, worse_odds(acceptable), self._is_start, limit
+        )
+        for row in np.flatnonzero((fall >= 1) & ~is_open & ~np.isnan(self.references)).tolist():
+            numbers = self._starts[since[row]], self._now, references[row], self._errors[row]
+            yield self._command(row, Opening(*map(float, numbers)))
+        if is_open.any():
+            degraded = worse_odds(self._acceptable_odds(1 / (1 + healthy)))[0]
+            back, until = self._trials.evidence(degraded, [healthy], self._is_start, CLOSING_LIMIT)
+            for row in np.flatnonzero((back >= 1) & is_open).tolist():
+                ended = {"until": float(self._starts[until[row]]), "closed_at": self._now}
+                yield self._command(row, self._records[row].history[-1]._replace(**ended))
+
+    def _acceptable_odds(self, references: Floats) -> Floats:
+        tolerance = self._alarm.effective_tolerance()
+        lowest = np.array([tolerance.acceptable(each) for each in references.tolist()])
+        return (1 - lowest) / lowest
+
+    def _command(self, row: int, opening: Opening) -> dict[str, Any]:
+        return change_command(self._alarm, *self._keys[row], self._records[row], opening)
+
+
+def splits(trials: Trials, is_before: Floats, is_during: Floats) -> list[Split]:
+    """Each row's trials, thinned so that hits and misses are equally far labelled."""
+    weight = 1 / np.maximum(trials.ratio, 1)
+    sides = trials.hits * trials.ratio * weight, trials.misses * weight
+    sums = [side @ period for period in (is_before, is_during) for side in sides]
+    return [Split(*row) for row in np.array(sums).T.tolist()]

@@ -1,0 +1,116 @@
+"""From cohorts to the hits and misses that an alarm weighs, and how far each is labelled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streameval.feedback import codes as layout
+from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.evidence import Trials
+from streameval.feedback.maturity import Maturity
+from streameval.feedback.projection import review_scales
+
+NEIGHBOURS = 5  # a small cohort's label rate is helped out by so many predictions of its neighbours
+LEAST_RATE = 1e-9
+
+
+class Labelling:
+    """Labels by truth and predicted class, and each class's `rates` of being labelled by now.
+
+    Labels of unequal weight are scaled to as many equal ones as would be as informative.
+    """
+
+    def __init__(self, cohorts: Cohorts, labels: Floats, rates: Floats, scopes: int) -> None:
+        self._cohorts = cohorts
+        self._labels = labels[:, :, :scopes]
+        self._predictions = cohorts.predictions[:, :scopes]
+        self._rates = rates[:, :scopes].clip(min=LEAST_RATE)
+        self._silent: Floats | None = None
+        """Under "reported": the predictions that a label can reach, and the join's weights."""
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether there is anything to judge. Under "sampled", each common class needs labels."""
+        predictions = self._predictions[:, 0].sum(axis=-1)
+        is_common = predictions > 0.01 * predictions.sum() * (len(predictions) > 2)
+        labelled = self._labels[:, :, 0].sum(axis=(0, -1))
+        return bool(is_common.any() and (self._silent is not None or labelled[is_common].all()))
+
+    @classmethod
+    def sampled(cls, cohorts: Cohorts, scopes: int) -> "Labelling":
+        """Of the first so many scopes. Where there are slices, the whole is their weighted sum."""
+        labels, predictions = cohorts.weighted.copy(), cohorts.predictions
+        weight = _join_weights(cohorts)[..., None] * np.ones_like(predictions)
+        if predictions.shape[1] > 1:
+            scales, is_scarce = review_scales(cohorts)
+            scales = np.where(is_scarce[..., None], scales[:, :1], scales)[:, 1:]
+            labels[:, :, 0] = np.einsum("tksc,ksc->tkc", labels[:, :, 1:], scales)
+            typical = np.einsum("ksc,ksc->kc", predictions[:, 1:], scales)
+            weight[:, 0] *= share(_smoothed(typical), _smoothed(predictions[:, 0]), 1).clip(min=1)
+        labels, predictions = (labels / weight)[:, :, :scopes], predictions[:, :scopes]
+        labelled = labels.sum(axis=0)
+        nearby = share(_smoothed(labelled), _smoothed(predictions), 1)
+        rates = (labelled + NEIGHBOURS * nearby) / (predictions + NEIGHBOURS)
+        return cls(cohorts, labels, rates, scopes)
+
+    @classmethod
+    def reported(cls, cohorts: Cohorts, scopes: int, maturity: Maturity) -> "Labelling":
+        shares = maturity.of(cohorts.starts, cohorts.ends)[:, None]
+        # Labels that come with their predictions are in at once. Their share is taken over all
+        # classes, as a class's own would depend on the hits.
+        known = cohorts.matrix(layout.KNOWN).sum(axis=0)
+        at_once = share(known.sum(axis=0), known.sum(axis=0) + cohorts.joined.sum(axis=0))
+        weight = _join_weights(cohorts)[..., None]
+        rates = (shares + (1 - shares) * at_once) / weight
+        labelling = cls(cohorts, cohorts.weighted / weight, rates, scopes)
+        labelling._silent = ((cohorts.joined + known) / weight)[:, :scopes], weight[:, :scopes]
+        return labelling
+
+    def trials(self, figure: str, classes: Sequence[int], now: float) -> Trials:
+        """A row for each class and scope, the scope changing faster."""
+        watched = list(classes)
+        hits = self._labels[watched, watched]
+        misses, ratio, extra = getattr(self, f"_{figure}")(watched, hits)
+        rows = (np.broadcast_to(each, hits.shape) for each in (hits, misses, ratio, extra))
+        hits, misses, ratio, extra = [each.reshape(-1, hits.shape[-1]) for each in rows]
+        return Trials(hits, misses, ratio, extra, self._cohorts.lengths, now - self._cohorts.starts)
+
+    def scales(self, index: int, trials: Trials, is_during: Floats) -> list[float]:
+        """By scope: how many of a class's positives each of the thinned trials stands for."""
+        rates = self._rates[index] * np.minimum(trials.ratio, 1)
+        traffic = self._predictions.sum(axis=0) * is_during
+        return list(share(traffic.sum(axis=-1), (traffic * rates).sum(axis=-1), 1).tolist())
+
+    def _recall(self, watched: list[int], hits: Floats) -> tuple[Floats, ...]:
+        """A miss is labelled at the rate of the class that it was taken for."""
+        totals = self._predictions.sum(axis=-1) + 1
+        mistaken = self._labels[watched].sum(axis=-1) + totals / totals.sum(axis=0)
+        mistaken[range(len(watched)), watched] = 0
+        mistaken /= mistaken.sum(axis=1, keepdims=True)
+        miss_rates = np.einsum("tks,ksc->tsc", mistaken, self._rates)
+        return self._labels[watched].sum(axis=1) - hits, miss_rates / self._rates[watched], 0.0
+
+    def _precision(self, watched: list[int], hits: Floats) -> tuple[Floats, ...]:
+        if self._silent is None:
+            return self._labels[:, watched].sum(axis=0) - hits, 1.0, 0.0
+        # A hit that has yet to be reported looks like a miss.
+        flagged, weight = (each[watched] for each in self._silent)
+        rates = (self._rates[watched] * weight).clip(1e-4, 1)
+        return (flagged - hits).clip(min=0), 1 / rates, (1 - rates) / rates
+
+
+def _join_weights(cohorts: Cohorts) -> Floats:
+    """By class and scope, how many ids a label stands for, where the join has kept a sample."""
+    if not cohorts.has(layout.EXTRA_WEIGHT):
+        return np.ones(cohorts.predictions.shape[:2])
+    # The highest mean from any cohort on, as the sample may have begun only lately.
+    squared, weighted = (
+        each.sum(axis=0)[..., ::-1] for each in (cohorts.squared, cohorts.weighted)
+    )
+    means = share(squared.cumsum(axis=-1), weighted.cumsum(axis=-1) + 10)
+    return means.max(axis=-1).clip(min=1)
+
+
+def _smoothed(values: Floats) -> Floats:
+    positions = np.arange(values.shape[-1])
+    return values @ 0.7 ** np.abs(positions - positions[:, None])

@@ -1,0 +1,68 @@
+"""Signs that labels do not come as a monitor's settings assume."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from streameval.feedback import codes as layout
+from streameval.feedback.arrays import Floats, share
+
+Warning = Literal["uneven_by_class", "uneven_by_score", "all_labelled", "no_hits"]
+WARNINGS: tuple[Warning, ...] = ("uneven_by_class", "uneven_by_score", "all_labelled", "no_hits")
+
+STANDARD_ERRORS = 4  # as every scrape looks again
+MIN_PREDICTIONS = 100  # before it means anything that each has a label
+
+
+def uneven_by_class(
+    predictions: Sequence[int], labels: Sequence[float], names: Sequence[str]
+) -> str | None:
+    found = _most_uneven(np.array(labels, np.float64), np.array(predictions, np.float64))
+    if found is None:
+        return None
+    often, seldom = (
+        f"{labels[i] / predictions[i]:.2%} of those of class {names[i]}" for i in found
+    )
+    return (
+        f"Labels favour some predictions: {often} have one, but {seldom}. So these figures may be "
+        "far from the true ones. Set feedback='sampled' if only some predictions are reviewed, or "
+        "feedback='reported' if a label comes only when something happens."
+    )
+
+
+def uneven_by_score(reviews: Floats) -> str | None:
+    """`reviews` has a row for each slice. Only differences within a slice break the projection."""
+    predictions, labels = reviews.reshape(len(reviews), 2, 2, layout.SCORE_GROUPS).swapaxes(0, 1)
+    rates = share(labels.sum(axis=-1), predictions.sum(axis=-1))[..., None]
+    expected = (predictions * rates).sum(axis=0)
+    for seen, due in zip(labels.sum(axis=0), expected, strict=True):
+        if _most_uneven(seen, due):
+            return (
+                "Review depends on the score: within one predicted class, some scores get labels "
+                "over twice as often as others. feedback='sampled' assumes that they do not, so "
+                "these figures may be far from the true ones. Make the review queue a `by` name."
+            )
+    return None
+
+
+def all_labelled(predictions: float, labels: float) -> str | None:
+    if predictions < MIN_PREDICTIONS or labels < predictions:
+        return None
+    return (
+        "Every prediction has a label. With feedback='sampled', those that are not reviewed must "
+        "be recorded too, or nothing can be corrected. If all are reviewed, leave feedback out."
+    )
+
+
+def _most_uneven(labels: Floats, exposure: Floats) -> tuple[int, int] | None:
+    """Two groups whose rates differ more than twofold and more than chance, the higher first."""
+    rates = share(labels, exposure, np.nan)
+    # The square root of a count has a standard error of a half.
+    roots = np.sqrt(labels.clip(min=0))
+    low = share((roots - STANDARD_ERRORS / 2).clip(min=0) ** 2, exposure)
+    high = share((roots + STANDARD_ERRORS / 2) ** 2, exposure, np.inf)
+    often, seldom = int(low.argmax()), int(high.argmin())
+    return (
+        (often, seldom) if low[often] > high[seldom] and rates[often] > 2 * rates[seldom] else None
+    )

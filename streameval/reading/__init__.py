@@ -1,0 +1,1 @@
+"""From a backend's state to snapshots. A reader copies under the lock, and works outside it."""

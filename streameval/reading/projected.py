@@ -1,0 +1,133 @@
+"""Reads a monitor under `feedback`, whose figures are projected and whose alarms it reviews."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streameval import codes
+from streameval.alarms.alarm_set import AlarmState
+from streameval.alarms.diagnosis import Diagnosis
+from streameval.alarms.falls import Episode
+from streameval.alarms.kinds import AlarmSettings
+from streameval.backends.backend import Backend
+from streameval.counts.windows import Window
+from streameval.feedback import warnings
+from streameval.feedback.arrays import Cohorts
+from streameval.metrics.snapshot import Snapshot
+from streameval.metrics.task import Task
+from streameval.reading.moment import Moment
+from streameval.reading.projected_alarms import ProjectedAlarms
+from streameval.reading.projected_window import ProjectedWindow
+from streameval.reading.reader import Period, Reader, ScopeReading, alarm_fields
+from streameval.stores.profiles import Profile
+
+PERIODS = 16  # in a window's history; shorter ones would have too few labels
+
+
+class ProjectedReader(Reader):
+    def __init__(
+        self, name: str, task: Task, by: tuple[str, ...], profile: Profile, backend: Backend
+    ) -> None:
+        super().__init__(name, task, by, profile, backend)
+        assert profile.feedback is not None
+        self.feedback = profile.feedback
+        self._alarms = ProjectedAlarms(backend, self.feedback, task)
+
+    def _moment(self) -> Moment:
+        return Moment(self.backend, self.feedback)
+
+    def scopes(self, slice_ids: Iterable[int], windows: Sequence[Window]) -> Iterator[ScopeReading]:
+        moment, wanted, alarms = self._moment(), list(slice_ids), self.alarms
+        needs_all = moment.maturity is None and codes.WHOLE in wanted
+        loaded = [key for key in wanted if key != codes.WHOLE]
+        if needs_all:
+            loaded = list(dict.fromkeys(moment.slice_ids + loaded))
+        positions = {key: position for position, key in enumerate([codes.WHOLE, *loaded])}
+        projected = [
+            self._project(moment, window, moment.cohorts(window.span, loaded), needs_all, True)
+            for window in windows
+        ]
+        found_warnings = self._warnings(moment)
+        notes = self._notes(found_warnings)
+        for slice_id in wanted:
+            if (found := self._copy(slice_id, (), alarms)) is not None:
+                reading = found[0]
+                fields = alarm_fields(alarms, reading.alarms)
+                position = positions[slice_id]
+                reading.snapshots.extend(
+                    each.snapshot(position, notes, **fields) for each in projected
+                )
+                yield reading._replace(warnings=found_warnings)
+
+    def _project(
+        self, moment: Moment, window: Window, cohorts: Cohorts, has_all: bool, with_scores: bool
+    ) -> ProjectedWindow:
+        return ProjectedWindow(
+            self.task,
+            window,
+            cohorts,
+            has_all_slices=has_all and bool(moment.slice_ids),
+            scores=moment.scores(window.span) if with_scores else None,
+            maturity=moment.maturity,
+            default_label=self.feedback.default_label,
+            obstacle=moment.obstacle(),
+        )
+
+    def history(self, window: Window) -> list[Period]:
+        moment = self._moment()
+        has_all = moment.maturity is None
+        cohorts = moment.cohorts(window.span, moment.slice_ids if has_all else [])
+        edges = np.linspace(cohorts.starts[0], cohorts.ends[-1], PERIODS + 1)[1:-1]
+        periods = []
+        for chosen in np.split(
+            np.arange(len(cohorts.starts)), np.searchsorted(cohorts.starts, edges)
+        ):
+            if len(chosen):
+                part = cohorts.during(chosen)
+                projected = self._project(moment, window, part, has_all, False)
+                snapshot: Snapshot = projected.snapshot(0, (), alarm_open=False)
+                periods.append(Period(float(part.starts[0]), float(part.ends[-1]), snapshot))
+        return periods
+
+    def warnings(self) -> dict[str, str]:
+        return self._warnings(self._moment())
+
+    def _warnings(self, moment: Moment) -> dict[str, str]:
+        found: dict[str, str | None] = {}
+        if moment.maturity is None:
+            history, reviews = moment.cohorts(None, []), moment.reviews()
+            found["all_labelled"] = warnings.all_labelled(
+                history.predictions.sum(), history.seen.sum()
+            )
+            found["uneven_by_score"] = (
+                None if reviews is None else warnings.uneven_by_score(reviews)
+            )
+        elif (obstacle := moment.obstacle()) and obstacle[0] == "no_hits":
+            found["no_hits"] = obstacle[1]
+        return {reason: text for reason, text in found.items() if text}
+
+    def review_alarms(self) -> bool:
+        return self._alarms.review([alarm for alarm in self.alarms if alarm.needs_labels])
+
+    def _alarm_states(self, alarm: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
+        if self._alarms.replaces(alarm):
+            return self._alarms.states(alarm, slice_id)
+        return self.backend.state.alarms.read(alarm, slice_id)
+
+    def episodes(self, alarm: AlarmSettings) -> list[Episode]:
+        if self._alarms.replaces(alarm):
+            return self._alarms.episodes(alarm)
+        return super().episodes(alarm)
+
+    def _diagnose(self, alarm: AlarmSettings) -> Diagnosis | None:
+        if not self._alarms.replaces(alarm):
+            return super()._diagnose(alarm)
+        found = self._alarms.fall(alarm)
+        if found is None:
+            return None
+        fall, scale = found
+        diagnosis = self._explain(fall)
+        # The evidence is in labels, but the damage is in predictions.
+        causes = [replace(c, excess_misses=c.excess_misses * scale) for c in diagnosis.causes]
+        return replace(diagnosis, causes=causes)
