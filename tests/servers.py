@@ -1,4 +1,4 @@
-"""A real Redis on loopback, and a relay in front of it that can lose replies."""
+"""A real Redis or Valkey on loopback, and a relay in front of it that can lose replies."""
 
 import socket
 import subprocess
@@ -6,23 +6,27 @@ import threading
 from contextlib import suppress
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from tests.support import free_port, require_program, wait_for
 
 
 class RedisServer:
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, program="redis-server"):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
-        self.client = redis.Redis(port=self.port, host="127.0.0.1")
+        self.client = redis.Redis(port=self.port, host="127.0.0.1", retry=Retry(NoBackoff(), 1))
         self.process = None
         self._command = [
-            *(require_program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port)),
+            *(require_program(program), "--bind", "127.0.0.1"),
             *("--dir", str(folder), "--save", "", *options),
         ]
 
     def start(self):
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            [*self._command, "--port", str(self.port)], stdout=subprocess.DEVNULL
+        )
         wait_for(self._answers)
         return self
 
@@ -30,6 +34,23 @@ class RedisServer:
         with socket.create_connection(("127.0.0.1", self.port)) as probe:
             probe.sendall(b"PING\r\n")
             return b"LOADING" not in probe.recv(100)
+
+    def follow(self, primary):
+        """Become a replica, and wait until it has all that the primary has."""
+        primary.client.config_set("repl-diskless-sync-delay", 0)
+        self.client.replicaof("127.0.0.1", primary.port)
+        wait_for(lambda: self.client.info("replication").get("master_link_status") == "up")
+
+    def stop_following(self):
+        self.client.replicaof("NO", "ONE")
+
+    def take_over(self, primary):
+        """A failover: the primary dies, and this server answers at its address."""
+        primary.stop()
+        self.stop_following()
+        self.client.config_set("port", primary.port)
+        self.client.close()
+        self.port, self.url, self.client = primary.port, primary.url, primary.client
 
     def stop(self):
         if self.process is not None:

@@ -1,3 +1,5 @@
+cimport cython
+
 from streameval.event cimport Event
 from streameval.sink cimport Sink
 
@@ -8,3 +10,7 @@ cdef class Outbox(Sink):
     cdef list filling
 
     cdef int record(self, Event event) except -1
+
+
+@cython.locals(event=Event, count=Py_ssize_t)
+cpdef Py_ssize_t count_ids(list events) except -1

@@ -51,3 +51,10 @@ class Outbox(Sink):
 
 def command_size(command: dict[str, Any]) -> int:
     return 1 + len(command.get("rows", ()))
+
+
+def count_ids(events: list[Event]) -> int:
+    count = 0
+    for event in events:
+        count += event.id is not None
+    return count

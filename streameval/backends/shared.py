@@ -299,6 +299,8 @@ class SharedBackend(forks.ForkAware):
             return
         self._closed = False
         if loop.error and forks.is_uwsgi_master():  # there, each call would wait for a timeout
+            message = "what uWSGI's master records while the store is down is lost unless flushed"
+            self._log.warn("master", message)
             self._expect_fork()
             return
         try:

@@ -132,16 +132,27 @@ class Sync:
             )
 
     def _send(self) -> bool:
-        writer, reader, limit = self._writer, self.reader, self._expiry_limit()
-        if not (writer.has_news or limit >= reader.due):
+        """Send up to `max_write` events, in as many writes as they need. False if none was due."""
+        writer = self._writer
+        if not (writer.has_news or self._expiry_limit() >= self.reader.due):
             return False
+        enough = writer.sent + self.store.max_write
+        self._send_one()
+        while writer.has_backlog and writer.sent < enough:
+            self._send_one()
+        return True
+
+    def _send_one(self) -> None:
+        writer, reader, store = self._writer, self.reader, self.store
         feedback = reader.replica.state.feedback
         switched_at = None if feedback is None else feedback.switched_at
-        self._upgrade_to(writer.prepare(self.store.max_write, switched_at))
+        limit = self._expiry_limit()  # first: the write then has every label that came before it
+        self._upgrade_to(
+            writer.prepare(store.max_write, store.max_ids(reader.version), switched_at)
+        )
         with reader.silence:
-            receipt = writer.send(self.store, reader.version, limit)
+            receipt = writer.send(store, reader.version, limit)
         self._accept(receipt)
-        return True
 
     def _upgrade_to(self, version: int) -> None:
         if version > self.reader.version:

@@ -3,10 +3,11 @@
 import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
 
 from streameval.backends.expiry import LONG_AGO
-from streameval.backends.outbox import Outbox, command_size
+from streameval.backends.outbox import Outbox, command_size, count_ids
 from streameval.backends.presence import Presence
 from streameval.counts.commands import Command
 from streameval.errors import Reason
@@ -30,6 +31,7 @@ class Unconfirmed:
         self.events: list[Event] = []
         self.command: Command | None = None
         self.size = 0
+        self.expiry_limit = inf
         self.leaves_some = self.is_last = False
 
     def add(self, item: list[Event] | Command) -> None:
@@ -137,8 +139,13 @@ class Writer:
 
     # For the thread that sends
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether the last write left some events behind."""
+        return bool(self._claimed)
+
     def is_behind(self, store: Store) -> bool:
-        return bool(self._claimed) or self.outbox.size >= store.max_write // 4
+        return self.has_backlog or self.outbox.size >= store.max_write // 4
 
     def forget_errors(self, position: int) -> None:
         with self.lock:
@@ -151,14 +158,14 @@ class Writer:
                 for event in item:
                     edit(event)
 
-    def prepare(self, limit: int, switched_at: float | None) -> int:
+    def prepare(self, limit: int, max_ids: int, switched_at: float | None) -> int:
         """Cut the next write, unless one is unconfirmed. Returns the format version it needs.
 
         `switched_at` is when `feedback` was switched on for a monitor that had counts.
         """
         write = self._unconfirmed
         if write is None:
-            write = self._cut(limit)
+            write = self._cut(limit, max_ids)
             if self._history is not None and switched_at is not None:
                 write.events = self._history.separate(write.events, switched_at)
         return format.version_needed(write.events, write.command)
@@ -167,6 +174,8 @@ class Writer:
         """Send the write that was prepared."""
         write = self._unconfirmed
         assert write is not None
+        # A write that is sent again lacks the labels that have come since its first attempt.
+        expiry_limit = write.expiry_limit = min(expiry_limit, write.expiry_limit)
         if (backlog := write.backlog()) is not None:
             # Labels still to be sent must not find their predictions expired.
             expiry_limit = min(expiry_limit, backlog)
@@ -219,13 +228,17 @@ class Writer:
             now=expiry_limit,
         )
 
-    def _cut(self, limit: int) -> Unconfirmed:
+    def _cut(self, limit: int, max_ids: int) -> Unconfirmed:
         with self.lock:
             write = self._unconfirmed = Unconfirmed()
             write.errors = self._errors + Counter({Reason.BUFFER_OVERFLOW: self.outbox.dropped})
             self._errors, self.outbox.dropped = Counter(), 0
             self.claim()
             while self._claimed and write.size < limit and write.command is None:
+                item = self._claimed[0]
+                max_ids -= count_ids(item) if isinstance(item, list) else 0
+                if max_ids < 0 and write.size:
+                    break
                 write.add(self._claimed.popleft())
             write.leaves_some = bool(self._claimed)
             if self._is_leaving and not write.leaves_some:

@@ -78,7 +78,7 @@ SCRIPTS = {
 
 
 class RedisStore:
-    max_write = 8192  # Redis serves nobody else while a script runs
+    max_write = 8192
 
     def __init__(self, url: str) -> None:
         self._client = _client(url)
@@ -91,6 +91,9 @@ class RedisStore:
         self._name = ""
         self._last_write = LastWrite()
         self._policy_checked = False
+
+    def max_ids(self, version: int) -> int:
+        return 2048 if version == 1 else 1024
 
     def close(self) -> None:
         self._client.connection_pool.disconnect()

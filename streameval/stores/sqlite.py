@@ -74,6 +74,9 @@ class SqliteStore:
         self._number, self._epoch = 0, ""
         self._last_write = LastWrite()
 
+    def max_ids(self, version: int) -> int:
+        return self.max_write
+
     def close(self) -> None:
         self._file.close()
 

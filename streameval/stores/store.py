@@ -121,6 +121,9 @@ class Store(Protocol):
     """Names the store in messages, without any password."""
     max_write: int
 
+    def max_ids(self, version: int) -> int:
+        """The most events with ids in one write; at least the 1,024 of an outbox's chunk."""
+
     def monitors(self) -> dict[str, str]:
         """The schema of every monitor in the store, by name. Creates nothing."""
 

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest, multiprocess
 
@@ -91,6 +92,36 @@ def fill_the_disk(url):
     resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     monitor.flush(60)
     print(sample(REGISTRY, "store_up"), monitor.snapshot().n)
+
+
+def read_in_signal_handlers(url):
+    """Prints how many handlers ran, and how many outcomes were recorded and then counted."""
+    monitor, handled, recorded = se.Monitor("model", store=url or None, windows=["1m"]), [], 0
+
+    def handle(*_):
+        handled.append(monitor.snapshot("1m").n)
+        signal.setitimer(signal.ITIMER_REAL, 0.001 if len(handled) < 150 else 0)
+
+    def read_meanwhile():
+        while len(handled) < 150:
+            monitor.snapshot()
+
+    signal.signal(signal.SIGALRM, handle)
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+    threading.Thread(target=read_meanwhile).start()
+    while len(handled) < 150:
+        monitor.update_many([1] * 20, [1] * 20)
+        monitor.update(1, 1)
+        monitor.snapshot()
+        recorded += 21
+    print(len(handled), recorded, monitor.snapshot().n)
+
+
+def evaluate_lines(url):
+    replica.MIN_LOG_BYTES = 0
+    monitor = se.Monitor("model", store=url, windows=["5m"], label_timeout="1h")
+    for line in sys.stdin:
+        print(eval(line, {"monitor": monitor}), flush=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import streameval as se
 from streameval.backends import shared
 from streameval.stores import sqlite
 from streameval.stores.store import Busy
-from tests.servers import LossyRelay, RedisServer
+from tests.servers import LossyRelay
 from tests.stores.programs import run_program
 from tests.support import (
     books,
@@ -25,18 +25,6 @@ from tests.support import (
     samples,
     wait_for,
 )
-
-
-@pytest.fixture
-def own_redis(tmp_path):
-    server = RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always")
-    yield server
-    server.stop()
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "store.sqlite"
 
 
 def record_pairs(monitor, ids):

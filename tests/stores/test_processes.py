@@ -13,7 +13,7 @@ from prometheus_client import generate_latest
 import streameval as se
 from streameval.cli import main
 from tests.stores.programs import command, run_program
-from tests.support import ROOT, books, free_port, http_get, running, wait_for
+from tests.support import ROOT, books, free_port, http_get, require_program, running, wait_for
 
 
 def test_nothing_is_lost_at_exit(new_monitor, shared_store):
@@ -97,3 +97,11 @@ def test_export_refuses_a_file_that_is_not_a_store(tmp_path, capsys):
     (tmp_path / "log.csv").write_text("id,score\n" * 100)
     assert main(["export", "--store", f"sqlite:///{tmp_path}/log.csv"]) == 2
     assert "not a SQLite database" in capsys.readouterr().err
+
+
+def test_a_short_soak_of_kills_restarts_and_failovers():
+    require_program("redis-server")
+    soak = [sys.executable, "-m", "benchmarks.soak", "0", "--faults", "30"]
+    done = subprocess.run(soak, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert "every loss was reported" in done.stdout

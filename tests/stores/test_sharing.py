@@ -11,15 +11,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
-from streameval.backends import replica
 from streameval.prometheus.exporter import StoreReaders
 from tests.support import books, cells, errors, exported, sample, samples, wait_for
-
-
-@pytest.fixture
-def _eager_checkpoints(monkeypatch):
-    monkeypatch.setattr(replica, "MIN_LOG_BYTES", 0)
-    monkeypatch.setattr(replica, "KEPT_LOG_BYTES", 0)
 
 
 def test_a_label_finds_its_prediction_in_another_worker(new_monitor, shared_store, registry):
@@ -45,7 +38,7 @@ def test_names_keep_monitors_apart(new_monitor, shared_store):
     assert (one.snapshot().n, other.snapshot().n) == (0, 1)
 
 
-@pytest.mark.usefixtures("_eager_checkpoints")
+@pytest.mark.usefixtures("eager_checkpoints")
 def test_restarts_change_nothing(new_monitor, shared_store, registry, clock):
     rng = np.random.default_rng(0)
     settings = {"windows": [333, "1m"], "by": ["region"], "max_slices": 2, "label_timeout": "1m"}
@@ -64,7 +57,7 @@ def test_restarts_change_nothing(new_monitor, shared_store, registry, clock):
     assert sample(other, "recall_alarms_total") == 1
 
 
-@pytest.mark.usefixtures("_eager_checkpoints")
+@pytest.mark.usefixtures("eager_checkpoints")
 def test_a_job_with_other_settings_keeps_everyones_windows_and_alarm(new_monitor, shared_store):
     service = {"windows": [100], "alarm": se.RecallDrop(0.9), "label_timeout": "30d"}
     with new_monitor(**service) as monitor:
@@ -160,7 +153,7 @@ def test_trying_out_costs_crowds_out_nobodys_windows(new_monitor, shared_store):
     assert service.snapshot("1h").n == 1
 
 
-@pytest.mark.usefixtures("_eager_checkpoints")
+@pytest.mark.usefixtures("eager_checkpoints")
 def test_a_backfills_clock_spares_the_live_windows(new_monitor, shared_store, clock):
     with new_monitor(windows=["1h"]) as service:
         service.update(1, 1)
