@@ -1,8 +1,10 @@
-"""100M events through one monitor, with threads, scrapes, slices, late labels and a jumpy clock.
+"""Two long runs, either of which a count of 0 leaves out.
 
-    python -m benchmarks.soak [EVENTS]
+    python -m benchmarks.soak [EVENTS] [--faults 1000]
 
-Fails unless the books balance and memory levels off. Reads the resident size, so it needs Linux.
+The first sends 100M events through one monitor, with threads, scrapes, slices, late labels and a
+jumpy clock. It fails unless the books balance and memory levels off, and needs Linux to read that.
+The second kills, restarts and fails over workers and stores; see soak_faults.py.
 """
 
 import argparse
@@ -18,6 +20,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, generate_latest
 
 import streameval as se
+from benchmarks import soak_faults
 from tests.support import books, errors, samples
 
 THREADS = 4
@@ -85,10 +88,7 @@ def check(monitor: se.Monitor, registry: CollectorRegistry, sent: Counter) -> No
     assert errors(registry).keys() <= {"slice_overflow"}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("events", type=int, nargs="?", default=100_000_000)
-    events = parser.parse_args().events
+def run_events(events: int) -> None:
     clock, registry, done = JumpyClock(), CollectorRegistry(), threading.Event()
     monitor = se.Monitor(
         "soak",
@@ -124,6 +124,18 @@ def main() -> None:
     check(monitor, registry, sent)
     assert quarters[-1] <= 1.05 * quarters[1], "memory is still growing"
     print("the books balance, and memory has levelled off")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("events", type=int, nargs="?", default=100_000_000)
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0, help="for the choice of faults")
+    arguments = parser.parse_args()
+    if arguments.events:
+        run_events(arguments.events)
+    if arguments.faults:
+        soak_faults.run(arguments.faults, arguments.seed)
 
 
 if __name__ == "__main__":

@@ -115,12 +115,27 @@ def naive_rate(server: RedisServer, traffic: Traffic) -> float:
     return len(pairs) / seconds(work)
 
 
+def pipelined_rate(server: RedisServer, traffic: Traffic) -> float:
+    """The same commands, a thousand pairs to a round trip."""
+    pairs = traffic.pairs(20_000)
+    server.client.mset({old: 1 for _, old in pairs})
+
+    def work():
+        with server.client.pipeline(transaction=False) as pipeline:
+            for start in range(0, len(pairs), 1000):
+                for new, old in pairs[start : start + 1000]:
+                    pipeline.set(new, 1).getdel(old)
+                pipeline.execute()
+
+    return len(pairs) / seconds(work)
+
+
 def sustained(kind: str, waiting: int, target: float, server: RedisServer) -> Iterator[Result]:
     traffic, local_traffic = Traffic(waiting), Traffic(waiting)
     with fresh_store(kind, server) as (url, size), primed(traffic, url) as monitor:
         stored, local = size() / waiting, primed(local_traffic, None)
         calling = flushed = calling_locally = 0.0
-        rates = []
+        rates, pipelined_rates = [], []
         for _ in range(6):  # long enough to fill the memory of matched ids
             pairs, local_pairs = traffic.pairs(PAIRS), local_traffic.pairs(PAIRS)
             start = time.perf_counter()
@@ -130,10 +145,14 @@ def sustained(kind: str, waiting: int, target: float, server: RedisServer) -> It
             flushed += time.perf_counter() - start
             calling_locally += seconds(lambda pairs=local_pairs: record(local, pairs))
             rates.append(naive_rate(server, Traffic(10_000)))
+            pipelined_rates.append(pipelined_rate(server, Traffic(10_000)))
         assert monitor.snapshot().n == 6 * PAIRS
     where, rate, naive = f"{kind}, {waiting:,} waiting", 6 * PAIRS / flushed, float(np.mean(rates))
     detail = f"{rate:,.0f} a second; SET and GETDEL {naive:,.0f}"
     yield Result(f"{where}: pairs flushed", rate / naive, "x", detail, at_least=target)
+    pipelined = float(np.mean(pipelined_rates))
+    detail = f"{rate:,.0f} a second; SET and GETDEL, pipelined, {pipelined:,.0f}"
+    yield Result(f"{where}: pairs flushed, against a pipeline", rate / pipelined, "x", detail)
     detail = f"{per_event(calling, 6 * PAIRS)}; in memory {per_event(calling_locally, 6 * PAIRS)}"
     yield Result(f"{where}: the caller's cost", calling / calling_locally, "x", detail, at_most=3)
     limit = 200 if kind == "Redis" else 110
@@ -171,6 +190,22 @@ def under_load(kind: str, server: RedisServer, without: np.ndarray) -> Result:
     return Result(work, late / early, "x", detail, at_most=1.3)
 
 
+def idle(server: RedisServer) -> Iterator[Result]:
+    def calls() -> int:
+        return server.client.info("commandstats")["cmdstat_evalsha"]["calls"]
+
+    server.client.flushall()
+    monitors = [se.Monitor(f"idle-{each}", store=server.url, registry=None) for each in range(100)]
+    time.sleep(10)
+    calls_before, cpu_before = calls(), time.process_time()
+    time.sleep(6)
+    rate, share = (calls() - calls_before) / 600, (time.process_time() - cpu_before) / 6
+    for monitor in monitors:
+        monitor.close()
+    yield Result("Redis: an idle monitor", rate, "calls a second", at_most=1)
+    yield Result("Redis: 100 idle monitors", 100 * share, "% of a core", at_most=5)
+
+
 def run() -> Iterator[Result]:
     yield in_memory()
     yield held_in_memory()
@@ -180,6 +215,7 @@ def run() -> Iterator[Result]:
             for kind, targets in (("Redis", (15, 15)), ("SQLite", (5, 3))):
                 for waiting, target in zip((100_000, 1_000_000), targets, strict=True):
                     yield from sustained(kind, waiting, target, server)
+            yield from idle(server)
             without = busy_caller(None)[1]
             for kind in ("Redis", "SQLite"):
                 yield under_load(kind, server, without)
