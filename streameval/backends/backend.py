@@ -1,7 +1,7 @@
 """What a monitor asks of the place where its state lives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from streameval.counts.commands import Command
 from streameval.counts.state import MonitorState
@@ -49,9 +49,6 @@ class Backend(Protocol):
     def store_id(self) -> str | None: ...
 
     def record_batch(self, chunks: Iterable[list[Event]], *, may_wait: bool) -> None: ...
-
-    def record_pairs(self, words: Any, time: float) -> bool:
-        """Take words from `pack_pairs`, or decline them."""
 
     def command(self, command: Command) -> None: ...
 

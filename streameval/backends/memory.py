@@ -1,7 +1,7 @@
 """State that stays in this process."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from streameval.alarms.callbacks import AlarmCallback
 from streameval.backends.backend import Status, StoredSettings
@@ -45,10 +45,6 @@ class MemoryBackend(forks.ForkAware):
     def record_batch(self, chunks: Iterable[list[Event]], *, may_wait: bool) -> None:
         for events in chunks:
             self.sink.record_all(events)
-
-    def record_pairs(self, words: Any, time: float) -> bool:
-        with self.lock:
-            return self.state.add_pairs(words, time)
 
     def command(self, command: commands.Command) -> None:
         with self.lock:

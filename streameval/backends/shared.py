@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback
@@ -134,9 +134,6 @@ class SharedBackend(forks.ForkAware):
             if self._blocks_the_thread() or not loop.wait(loop.ask(), 5 * PATIENCE):
                 return False
         return not loop.error
-
-    def record_pairs(self, words: Any, time: float) -> bool:
-        return False
 
     def command(self, command: Command) -> None:
         if not self._writer.add_command(command):
