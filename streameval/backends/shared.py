@@ -30,6 +30,7 @@ PATIENCE = 2.0  # seconds of a locked or silent store before it counts as down
 WAIT_WHEN_DOWN = 0.2
 BUSY_PAUSE = 0.005  # lets a fork in between attempts
 IDLE_INTERVAL = 2.0
+EXPORTER_BUFFER = 10_000  # for commands
 
 
 class SharedBackend(forks.ForkAware):
@@ -86,7 +87,7 @@ class SharedBackend(forks.ForkAware):
     def for_export(cls, url: str, name: str, schema: Schema) -> Self:
         """It records and evicts nothing, but runs expiry and compaction as any process does."""
         clock, join = Clock(None), JoinSettings(0.0, MAX_PENDING, codes.NONE)
-        writer = Writer(join, len(schema.classes), MAX_SLICES, 1, clock)
+        writer = Writer(join, len(schema.classes), MAX_SLICES, EXPORTER_BUFFER, clock)
         return cls(name, connector(url), schema, None, writer, clock, None)
 
     def _start_afresh(self) -> None:
@@ -175,10 +176,12 @@ class SharedBackend(forks.ForkAware):
         loop, reader = self._loop, self._sync.reader
         if reader.has_read or self._closed or self._blocks_the_thread() or loop.is_current_thread:
             return
-        ticket = loop.ask()
-        while not (reader.has_read or self._closed or self._is_failing()):
+        ticket, start_by = loop.ask(), time.monotonic() + PATIENCE
+        while not (reader.has_read or self._is_failing()):
             if loop.wait(ticket, WAIT_WHEN_DOWN):
                 ticket = loop.ask()
+            elif not loop.is_running and time.monotonic() > start_by:
+                return  # it was stopped, or a signal handler has interrupted its start
 
     def unread_reason(self) -> str | None:
         if self._sync.reader.has_read:

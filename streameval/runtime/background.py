@@ -37,7 +37,7 @@ class BackgroundLoop:
 
     @property
     def is_running(self) -> bool:
-        return self._running.locked()
+        return self._runner is not None
 
     def ask(self) -> Completion:
         """Ask for a round that starts after this call. The result is a ticket for `wait`.
@@ -66,7 +66,7 @@ class BackgroundLoop:
         end = self._end
         self._is_asked, self._stopping = False, True
         self._wakeup.send()
-        if self.is_running:
+        if self._running.locked():
             self.wait(end, seconds)
 
     def _run(self) -> None:

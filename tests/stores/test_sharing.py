@@ -64,7 +64,7 @@ def test_a_job_with_other_settings_keeps_everyones_windows_and_alarm(new_monitor
         monitor.record_predictions(range(5000), [0] * 5000)
     with new_monitor(windows=["1h"], costs=se.Costs(fn=2), threshold=0.9) as job:
         job.record_labels(range(5000), [1] * 5000)
-        assert (job.snapshot("1h").cost, job.snapshot().alarm_open) == (2, False)
+        assert (job.snapshot("1h").cost, job.snapshot().alarm_open) == (2, True)
     changes = []
     snapshot = new_monitor(**service, on_alarm=changes.append).snapshot(100)
     assert (snapshot.fn, snapshot.alarm_open, changes) == (100, True, [])
