@@ -31,7 +31,7 @@ class Columns(NamedTuple):
 
 
 class Run:
-    """Call `open` before reading any row. Compiled code trusts the numbers, as an event's."""
+    """Compiled code trusts its numbers, as it does an event's."""
 
     def __init__(self, common: Event, columns: Columns, keys: list[SliceKey]) -> None:
         self.common = common
@@ -45,12 +45,13 @@ class Run:
         self.is_partly_timestamped = columns.is_timestamped is not None
         self.is_binary = columns.truth.dtype == columns.predicted.dtype == np.bool_
         self.is_open = False
-
-    def part(self, start: int, stop: int) -> Run:
-        return Run(self.common, self.columns.part(start, stop), self.keys)
+        has_details = self.has_scores or self.has_amounts or self.has_times or self.has_slices
+        self.is_plain = self.is_binary and not has_details
+        if not self.is_plain:
+            self.open()
 
     def open(self) -> None:
-        """Not done up front, as booleans are often counted without being widened."""
+        """Make the rows readable. A plain run waits for this, as it may be counted without."""
         if self.is_open:
             return
         self.truth: Any = self.columns.truth.astype(np.int16, copy=False).data
@@ -60,7 +61,47 @@ class Run:
         self.times: Any = _view(self.columns.times)
         self.is_timestamped: Any = _view(self.columns.is_timestamped)
         self.slices: Any = _view(self.columns.slices)
+        # Where a scope writes each row's code and weight for one series, or NONE to pass it over.
+        self.row_codes: Any = np.empty(self.size, np.int32).data
+        self.weights: Any = np.empty(self.size, "q").data
         self.is_open = True
+
+    def any_score(self, start: int, stop: int) -> bool:
+        return self.has_scores and _any_given(self.scores, start, stop)
+
+    def any_amount(self, start: int, stop: int) -> bool:
+        return self.has_amounts and _any_given(self.amounts, start, stop)
+
+    def any_abstention(self, start: int, stop: int) -> bool:
+        found = 0
+        for row in range(start, start if self.is_binary else stop):
+            found |= self.predicted[row] == codes.NONE
+        return found != 0
+
+    def grouped(self, groups: Any, starts: Any) -> Run:
+        """What slices count of these rows, with those of each group together and in order.
+
+        `groups` has a number for each key. `starts` says where each group's rows go, and is left
+        saying where they end.
+        """
+        truth, predicted = np.empty((2, self.size), np.int16)
+        new_amounts = np.empty(self.size, "q") if self.has_amounts else None
+        new_times = np.empty(self.size) if self.has_times else None
+        result = Run(self.common, Columns(truth, predicted, None, new_amounts, new_times), [])
+        result.open()
+        truths, predictions = truth.data, predicted.data
+        amounts: Any = _view(new_amounts)
+        times: Any = _view(new_times)
+        for row in range(self.size):
+            group = groups[self.slices[row]]
+            place = starts[group]
+            starts[group] = place + 1
+            truths[place], predictions[place] = self.truth[row], self.predicted[row]
+            if self.has_amounts:
+                amounts[place] = self.amounts[row]
+            if self.has_times:
+                times[place] = self.times[row]
+        return result
 
     def fill(self, event: Event, row: int) -> None:
         """Make an event that of one row, but for its id and its slice."""
@@ -74,6 +115,12 @@ class Run:
 
     def slice_key(self, row: int) -> SliceKey | None:
         return self.keys[self.slices[row]] if self.has_slices else self.common.slice
+
+
+def _any_given(values: Any, start: int, stop: int) -> bool:
+    while start < stop and values[start] == codes.NONE:
+        start += 1
+    return start < stop
 
 
 def _view(column: Array | None) -> memoryview | None:

@@ -37,12 +37,17 @@ cdef class Scope:
     cdef int _expected_code(self, int predicted, long long score) noexcept
     @cython.locals(row=int)
     cdef int _scored_code(self, int truth, long long score) noexcept
-    @cython.locals(outcomes=Py_ssize_t)
-    cdef Py_ssize_t add_run(self, Run run) except -1
-    @cython.locals(cells="int[::1]", classes=int, outcomes=Py_ssize_t, row=Py_ssize_t, truth=int, predicted=int, is_outcome=bint)
-    cdef Py_ssize_t _add_outcomes(self, Run run) except -1
-    @cython.locals(row_codes="int[::1]", weights="long long[::1]", row=Py_ssize_t, truth=int, predicted=int, score=cython.longlong, amount=cython.longlong, by_score=bint, is_weighted=bint)
-    cdef _add_to_optional(self, str name, WindowedCounts series, Run run)
+    @cython.locals(has_score=bint, has_amount=bint)
+    cdef int prepare_for_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(paired=Py_ssize_t, outcomes=Py_ssize_t, row=Py_ssize_t, score=cython.longlong)
+    cdef Py_ssize_t add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    cdef Py_ssize_t _add_pairs(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(classes=int, outcomes=Py_ssize_t, row=Py_ssize_t, truth=int, predicted=int, is_outcome=bint)
+    cdef Py_ssize_t _add_cells(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(row=Py_ssize_t, truth=int, predicted=int, amount=cython.longlong, code=int)
+    cdef _write_amounts(self, Run run, Py_ssize_t start, Py_ssize_t stop)
+    @cython.locals(row=Py_ssize_t, truth=int, predicted=int, code=int)
+    cdef _write_scored_codes(self, Run run, Py_ssize_t start, Py_ssize_t stop)
 
 
 cdef bint _is_outcome(int truth, int predicted) noexcept

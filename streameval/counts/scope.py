@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from streameval import codes
 from streameval.counts.pairs import pack_pairs
-from streameval.counts.run import Array, Run
+from streameval.counts.run import Run
 from streameval.counts.windowed import WindowedCounts
 from streameval.counts.windows import AMOUNTS, PROBABILITIES, UNWEIGHTED
 from streameval.event import Event
@@ -137,11 +135,10 @@ class Scope:
         abstains = event.predicted == codes.NONE and event.kind <= codes.PREDICTION
         self._prepare(event.score != codes.NONE, event.amount != codes.NONE, abstains)
 
-    def prepare_for_run(self, run: Run) -> None:
+    def prepare_for_rows(self, run: Run, start: int, stop: int) -> None:
         """A series started early gives code 0 to the rows before the first that needs it."""
-        columns = run.columns
-        abstains = columns.predicted.dtype != np.bool_ and columns.predicted.min() == codes.NONE
-        self._prepare(_has_any(columns.scores), _has_any(columns.amounts), abstains)
+        has_score, has_amount = run.any_score(start, stop), run.any_amount(start, stop)
+        self._prepare(has_score, has_amount, run.any_abstention(start, stop))
 
     def _start(self, name: str) -> None:
         setattr(self, name, self.settings.new_series(name))
@@ -158,61 +155,70 @@ class Scope:
     def has_only_outcomes(self) -> bool:
         return len(self._series()) == 1
 
-    def add_run(self, run: Run) -> int:
-        """`add` for each row. Returns how many were outcomes."""
-        outcomes = 0
-        if run.is_binary and not run.has_times:
-            words = pack_pairs(run.columns.truth, run.columns.predicted)
-            added = self.outcomes.add_pairs(words, run.common.time)
-            self.predicted[0] += added[0] + added[2]
-            self.predicted[1] += added[1] + added[3]
-            outcomes = sum(added)
-        if outcomes < run.size:
-            outcomes += self._add_outcomes(run.part(outcomes, run.size) if outcomes else run)
-        for name, series in self._series().items():
-            if name != "outcomes":
-                self._add_to_optional(name, series, run)
+    def add_rows(self, run: Run, start: int, stop: int) -> int:
+        """`add` for rows that have been prepared for. Returns how many were outcomes."""
+        paired = self._add_pairs(run, start, stop) if run.is_binary and not run.has_times else 0
+        outcomes = paired
+        if start + paired < stop:
+            outcomes += self._add_cells(run, start + paired, stop)
+        if self.abstained is not None:
+            run.open()
+            for row in range(start, stop):
+                run.row_codes[row] = run.predicted[row] == codes.NONE
+            self.abstained.add_rows(run, start, stop)
+        if self.expected is not None:
+            run.open()
+            for row in range(start, stop):
+                score = run.scores[row] if run.has_scores else codes.NONE
+                run.row_codes[row] = self._expected_code(run.predicted[row], score)
+                run.weights[row] = _probability(score)
+            self.expected.add_rows(run, start, stop)
+        if self.amounts is not None:
+            self._write_amounts(run, start, stop)
+            self.amounts.add_rows(run, start, stop)
+        if self.scored is not None:
+            self._write_scored_codes(run, start, stop)
+            self.scored.add_rows(run, start, stop)
+        if self.scored_amounts is not None:  # with the last codes and the last weights written
+            self.scored_amounts.add_rows(run, start, stop)
         return outcomes
 
-    def _add_outcomes(self, run: Run) -> int:
+    def _add_pairs(self, run: Run, start: int, stop: int) -> int:
+        """Count the rows that fill whole words, and say how many they were."""
+        words = pack_pairs(run.columns.truth[start:stop], run.columns.predicted[start:stop])
+        added = self.outcomes.add_pairs(words, run.common.time)
+        self.predicted[0] += added[0] + added[2]
+        self.predicted[1] += added[1] + added[3]
+        return sum(added)
+
+    def _add_cells(self, run: Run, start: int, stop: int) -> int:
         run.open()
-        cells, classes, outcomes = _blank(run.size, "i"), self.settings.classes, 0
-        for row in range(run.size):
+        classes, outcomes = self.settings.classes, 0
+        for row in range(start, stop):
             truth, predicted = run.truth[row], run.predicted[row]
             if predicted != codes.NONE:
                 self.predicted[predicted] += 1
             is_outcome = _is_outcome(truth, predicted)
-            cells[row] = truth * classes + predicted if is_outcome else codes.NONE
+            run.row_codes[row] = truth * classes + predicted if is_outcome else codes.NONE
             outcomes += is_outcome
-        self.outcomes.add_run(run, cells, _blank(0))
+        self.outcomes.add_rows(run, start, stop)
         return outcomes
 
-    def _add_to_optional(self, name: str, series: WindowedCounts, run: Run) -> None:
+    def _write_amounts(self, run: Run, start: int, stop: int) -> None:
         run.open()
-        row_codes, weights = _blank(run.size, "i"), _blank(run.size)
-        if name == "abstained":
-            for row in range(run.size):
-                row_codes[row] = run.predicted[row] == codes.NONE
-        elif name == "expected":
-            for row in range(run.size):
-                score = run.scores[row] if run.has_scores else codes.NONE
-                row_codes[row] = self._expected_code(run.predicted[row], score)
-                weights[row] = _probability(score)
-        else:
-            by_score, is_weighted = name != "amounts", name != "scored"
-            for row in range(run.size):
-                truth, predicted = run.truth[row], run.predicted[row]
-                score = run.scores[row] if run.has_scores else codes.NONE
-                amount = run.amounts[row] if run.has_amounts else codes.NONE
-                if not _is_outcome(truth, predicted):
-                    row_codes[row] = codes.NONE
-                elif by_score:
-                    row_codes[row] = self._scored_code(truth, score)
-                else:
-                    row_codes[row] = _amount_code(truth * self.settings.classes + predicted, amount)
-                if is_weighted:
-                    weights[row] = max(amount, 0)
-        series.add_run(run, row_codes, weights)
+        for row in range(start, stop):
+            truth, predicted = run.truth[row], run.predicted[row]
+            amount = run.amounts[row] if run.has_amounts else codes.NONE
+            code = _amount_code(truth * self.settings.classes + predicted, amount)
+            run.row_codes[row] = code if _is_outcome(truth, predicted) else codes.NONE
+            run.weights[row] = max(amount, 0)
+
+    def _write_scored_codes(self, run: Run, start: int, stop: int) -> None:
+        run.open()
+        for row in range(start, stop):
+            truth, predicted = run.truth[row], run.predicted[row]
+            code = self._scored_code(truth, run.scores[row] if run.has_scores else codes.NONE)
+            run.row_codes[row] = code if _is_outcome(truth, predicted) else codes.NONE
 
     def read(self, size: int | None, span: float | None) -> dict[str, Sequence[int]]:
         """A copy of one window of each series."""
@@ -266,17 +272,8 @@ def _is_outcome(truth: int, predicted: int) -> bool:
     return codes.NONE not in (truth, predicted)
 
 
-def _has_any(column: Array | None) -> bool:
-    return column is not None and bool(column[0] != codes.NONE or column.max() != codes.NONE)
-
-
 def _amount_code(cell: int, amount: int) -> int:
     return 0 if amount == codes.NONE else 1 + cell
-
-
-def _blank(length: int, code: str = "q") -> Any:
-    """An array to be written before it is read."""
-    return np.empty(length, code).data
 
 
 def _probability(score: int) -> int:

@@ -37,7 +37,9 @@ cdef class MonitorState(Sink):
     cdef inline int _count(self, Event event, Scope scope) except -1
     @cython.locals(event=Event, row=Py_ssize_t, outcomes=Py_ssize_t)
     cpdef record_run(self, Run run)
-    @cython.locals(event=Event, scope=Scope, admitted=list, slice_ids="long long[::1]", row=Py_ssize_t)
+    @cython.locals(scope=Scope)
+    cdef _add_to_slice(self, Run run, SliceKey slice_key)
+    @cython.locals(sizes="long long[::1]", groups="long long[::1]", ids="long long[::1]", bounds="long long[::1]", seen=list, numbers=dict, scope=Scope, grouped=Run, row=Py_ssize_t, key=Py_ssize_t, group=Py_ssize_t)
     cdef _add_to_slices(self, Run run)
     cdef int _correct(self, Event event, Scope scope) except -1
     @cython.final

@@ -189,9 +189,13 @@ class MonitorState(Sink):
                 event.slice = run.slice_key(row)
                 self.record(event)
             return
-        self.whole.prepare_for_run(run)
-        slice_ids = self._add_to_slices(run)
-        outcomes = self.whole.add_run(run)
+        self.whole.prepare_for_rows(run, 0, run.size)
+        slice_ids = None
+        if run.has_slices:
+            slice_ids = self._add_to_slices(run)
+        elif run.common.slice is not None:
+            slice_ids = self._add_to_slice(run, run.common.slice)
+        outcomes = self.whole.add_rows(run, 0, run.size)
         if outcomes and not run.has_times:
             self._note_label(run.common.time)
         else:
@@ -208,36 +212,39 @@ class MonitorState(Sink):
 
     def takes_words(self, run: Run) -> bool:
         """Whether a run is counted 32 rows at a time, as nothing needs to see each of them."""
-        has_more = run.has_scores or run.has_amounts or run.has_times or run.has_slices
         is_watched = self.alarms.first is not None or self.feedback is not None
-        return run.is_binary and not (has_more or is_watched) and self.whole.has_only_outcomes()
+        return run.is_plain and not is_watched and self.whole.has_only_outcomes()
+
+    def _add_to_slice(self, run: Run, slice_key: SliceKey) -> Any:
+        """Returns each row's slice id, if an alarm may need it."""
+        scope = self._admit(slice_key, run.size)
+        scope.prepare_for_rows(run, 0, run.size)
+        scope.add_rows(run, 0, run.size)
+        return None if self.alarms.first is None else np.full(run.size, scope.slice_id, "q").data
 
     def _add_to_slices(self, run: Run) -> Any:
-        """Returns the id of the slice that took each row, where an alarm may need it."""
-        if not run.has_slices:
-            if run.common.slice is None:
-                return None
-            scope = self._admit(run.common.slice, 1)
-            if scope.slice_id != run.common.slice.id:
-                self.count_error(Reason.SLICE_OVERFLOW, run.size - 1)
-            scope.prepare_for_run(run)
-            scope.add_run(run)
-            return (
-                None if self.alarms.first is None else np.full(run.size, scope.slice_id, "q").data
-            )
-        run.open()
-        event, slice_ids = new_event(codes.UPDATE, 0, 0), np.empty(run.size, "q").data
-        admitted: list[Any] = [None] * len(run.keys)
+        """Returns each row's slice id. Slices are admitted in the order in which they turn up."""
+        sizes, seen = zeros(len(run.keys)), []
         for row in range(run.size):
-            scope = admitted[run.slices[row]]
-            if scope is None:
-                scope = self._admit(run.keys[run.slices[row]], 1)
-                if scope.slice_id != codes.OTHER:  # each row that overflows counts as an error
-                    admitted[run.slices[row]] = scope
-            run.fill(event, row)
-            scope.add(event)
-            slice_ids[row] = scope.slice_id
-        return slice_ids
+            key = run.slices[row]
+            if not sizes[key]:
+                seen.append(key)
+            sizes[key] += 1
+        # Keys past the cap share a scope, and so a group.
+        numbers: dict[Scope, int] = {}
+        groups, ids, bounds = zeros(len(sizes)), zeros(len(sizes)), zeros(len(seen) + 1)
+        for key in seen:
+            scope = self._admit(run.keys[key], sizes[key])
+            groups[key], ids[key] = numbers.setdefault(scope, len(numbers)), scope.slice_id
+            bounds[groups[key] + 1] += sizes[key]
+        for group in range(len(numbers)):
+            bounds[group + 1] += bounds[group]
+        grouped = run.grouped(groups, np.array(bounds).data)
+        for scope, group in numbers.items():
+            scope.prepare_for_rows(grouped, bounds[group], bounds[group + 1])
+        for scope, group in numbers.items():
+            scope.add_rows(grouped, bounds[group], bounds[group + 1])
+        return None if self.alarms.first is None else np.take(ids, run.columns.slices).data
 
     def _note_label(self, time: float) -> None:
         if time > self.last_label:

@@ -22,10 +22,10 @@ cdef class WindowedCounts:
     cdef int add(self, int code, long long weight, Event event) except -1
     cdef inline int _add_unordered(self, int code, long long weight, long long copies, double time) except -1
     cdef int _add_row(self, int code, long long weight, long long copies) except -1
-    @cython.locals(counted=CountWindow, timed=TimeWindow)
-    cdef add_run(self, Run run, int[::1] row_codes, long long[::1] weights)
-    @cython.locals(counts="long long[::1]", sums="long long[::1]", row=Py_ssize_t, code=int)
-    cdef _add_at_once(self, int[::1] row_codes, long long[::1] weights, double time)
+    @cython.locals(is_long=bint)
+    cdef int add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(tally=Totals, code=int, weight=cython.longlong)
+    cdef _add_tally(self, Run run, Py_ssize_t start, Py_ssize_t stop)
     cdef list add_pairs(self, words, double time)
     @cython.locals(counted=CountWindow, timed=TimeWindow)
     cpdef read(self, size, span)

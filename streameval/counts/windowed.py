@@ -12,10 +12,12 @@ import numpy.typing as npt
 from streameval import codes
 from streameval.counts.pairs import count_pairs
 from streameval.counts.run import Run
-from streameval.counts.windows import AMOUNTS, CountWindow, TimeWindow, Totals
+from streameval.counts.windows import CountWindow, TimeWindow, Totals
 from streameval.event import Event
-from streameval.runtime.arrays import fill, small_zeros, to_bytes, zeros
+from streameval.runtime.arrays import fill, small_zeros, to_bytes
 from streameval.runtime.clock import Clock
+
+MIN_ROWS_TALLIED = 1024
 
 
 class WindowedCounts:
@@ -96,33 +98,27 @@ class WindowedCounts:
                 rows[index] = code, weight - share, copies - 1
                 self.first_counted.add(code, share)
 
-    def add_run(self, run: Run, row_codes: Any, weights: Any) -> None:
-        """Add a code for each row of an open run, or NONE for a row to pass over.
-
-        `weights` is read only if the series has weights.
-        """
-        # The sum of a run's amounts might not fit in one number.
-        if run.has_times or self.code_count > run.size or self.sums == AMOUNTS:
-            self.totals.add_run(row_codes, weights)
-            for timed in self.by_span.values():
-                timed.add_run(run, row_codes, weights)
+    def add_rows(self, run: Run, start: int, stop: int) -> None:
+        """Add the `row_codes` and `weights` of some of a run's rows."""
+        is_long = stop - start >= max(self.code_count, MIN_ROWS_TALLIED)
+        # The sum of many amounts might not fit in one number.
+        if is_long and not run.has_times and not self.totals.has_amounts:
+            self._add_tally(run, start, stop)
         else:
-            self._add_at_once(row_codes, weights, run.common.time)
-        for counted in self.by_size.values():
-            counted.add_run(row_codes, weights)
+            self.totals.add_rows(run, start, stop)
+            if self.first_timed is not None:
+                self.first_timed.add_rows(run, start, stop)
+        if self.first_counted is not None:
+            self.first_counted.add_rows(run, start, stop)
 
-    def _add_at_once(self, row_codes: Any, weights: Any, time: float) -> None:
-        counts, sums = zeros(1 + self.code_count), zeros(1 + self.code_count)  # NONE comes first
-        if self.sums:
-            for row in range(len(row_codes)):
-                counts[1 + row_codes[row]] += 1
-                sums[1 + row_codes[row]] += weights[row]
-        else:
-            for row in range(len(row_codes)):
-                counts[1 + row_codes[row]] += 1
+    def _add_tally(self, run: Run, start: int, stop: int) -> None:
+        """Count rows that share a time once, for the totals and every time window."""
+        tally = Totals(self.code_count, self.sums)
+        tally.add_rows(run, start, stop)
         for code in range(self.code_count):
-            if counts[1 + code]:
-                self._add_unordered(code, sums[1 + code], counts[1 + code], time)
+            if tally.cells[code]:
+                weight = tally.cells[self.code_count + code] if self.sums else 0
+                self._add_unordered(code, weight, tally.cells[code], run.common.time)
 
     def add_pairs(self, words: Any, time: float) -> list[int]:
         """Add words from `pack_pairs`, and return how many of each code they held."""

@@ -19,8 +19,8 @@ cdef class Totals:
 
     @cython.locals(at=Py_ssize_t)
     cdef void add_weight(self, int code, long long weight) noexcept
-    @cython.locals(row=Py_ssize_t)
-    cdef void add_run(self, int[::1] row_codes, long long[::1] weights) noexcept
+    @cython.locals(row=Py_ssize_t, code=int)
+    cdef void add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) noexcept
 
 
 @cython.final
@@ -34,8 +34,8 @@ cdef class CountWindow:
     cdef long long[::1] cells, amounts
 
     cdef void add(self, int code, long long weight) noexcept
-    @cython.locals(first=Py_ssize_t, wanted=cython.longlong, row=Py_ssize_t)
-    cdef void add_run(self, int[::1] row_codes, long long[::1] weights) noexcept
+    @cython.locals(first=Py_ssize_t, wanted=cython.longlong, row=Py_ssize_t, code=int)
+    cdef void add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) noexcept
     @cython.locals(evicted=cython.ulonglong, head=cython.longlong, tail=cython.longlong)
     cdef inline unsigned long long _push(self, int code, unsigned long long entry) noexcept
     @cython.locals(evicted=cython.ulonglong, at=Py_ssize_t)
@@ -59,15 +59,17 @@ cdef class TimeWindow:
     cdef dict offsets
     cdef list free, buckets
 
+    @cython.locals(position=double, is_current=bint, offset=Py_ssize_t)
     cdef int add(self, int code, long long weight, long long copies, double time) except -1
-    @cython.locals(row=Py_ssize_t, time=double)
-    cdef add_run(self, Run run, int[::1] row_codes, long long[::1] weights)
-    @cython.locals(position=double, at=Py_ssize_t)
-    cdef inline int _add(self, int code, long long weight, long long copies, double time) except -1
+    @cython.locals(row=Py_ssize_t, code=int, time=double, offset=Py_ssize_t)
+    cdef int add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(at=Py_ssize_t)
+    cdef inline void _put(self, Py_ssize_t cell, long long weight, long long copies) noexcept
     @cython.locals(slot=Py_ssize_t)
-    cdef inline bint _select(self, long long bucket) except -1
+    cdef inline Py_ssize_t _find(self, long long bucket) except -2
     @cython.locals(slot=Py_ssize_t)
-    cdef _look_up(self, long long bucket)
+    cdef Py_ssize_t _look_up(self, long long bucket) except -2
+    cdef _make_slots(self)
     cdef long long _oldest(self) noexcept
     cdef Py_ssize_t _offset_of(self, bucket) except -1
     cdef _grow(self)

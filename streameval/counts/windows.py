@@ -98,12 +98,13 @@ class Totals:
             self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
             self.cells[at] &= LOW_MASK
 
-    def add_run(self, row_codes: Any, weights: Any) -> None:
-        for row in range(len(row_codes)):
-            if row_codes[row] != codes.NONE:
-                self.cells[row_codes[row]] += 1
+    def add_rows(self, run: Run, start: int, stop: int) -> None:
+        for row in range(start, stop):
+            code = run.row_codes[row]
+            if code != codes.NONE:
+                self.cells[code] += 1
                 if self.is_weighted:
-                    self.add_weight(row_codes[row], weights[row])
+                    self.add_weight(code, run.weights[row])
 
     def withdraw(self, code: int, amount: int, copies: int) -> int:
         return _withdraw(self.cells, code, self.code_count, self.has_amounts, amount, copies)
@@ -146,18 +147,19 @@ class CountWindow:
         if self.next is not None:
             self.next.add(code, weight)
 
-    def add_run(self, row_codes: Any, weights: Any) -> None:
-        first, wanted = len(row_codes), self.size
-        while first and wanted:  # earlier rows would only be pushed out again
+    def add_rows(self, run: Run, start: int, stop: int) -> None:
+        first, wanted = (stop if stop - start > self.size else start), self.size
+        while first > start and wanted:  # earlier rows would only be pushed out again
             first -= 1
-            wanted -= row_codes[first] != codes.NONE
-        for row in range(first, len(row_codes)):
-            if row_codes[row] == codes.NONE:
-                continue
-            if self.is_weighted:
-                self._push_weighted(row_codes[row], weights[row])
-            else:
-                self._push(row_codes[row], row_codes[row])
+            wanted -= run.row_codes[first] != codes.NONE
+        for row in range(first, stop):
+            code = run.row_codes[row]
+            if code != codes.NONE and self.is_weighted:
+                self._push_weighted(code, run.weights[row])
+            elif code != codes.NONE:
+                self._push(code, code)
+        if self.next is not None:
+            self.next.add_rows(run, start, stop)
 
     def _push(self, code: int, entry: int) -> int:
         """Returns the entry that this pushes out."""
@@ -276,26 +278,35 @@ class TimeWindow:
 
     def add(self, code: int, weight: int, copies: int, time: float) -> None:
         """`weight` is that of all the copies together."""
-        self._add(code, weight, copies, time)
+        position = time * self.rate
+        is_current = self.start <= position < self.start + 1
+        offset = self.offset if is_current else self._find(_floor(position))
+        if offset != codes.NONE:
+            self._put(offset + code, weight, copies)
         if self.next is not None:
             self.next.add(code, weight, copies, time)
 
-    def add_run(self, run: Run, row_codes: Any, weights: Any) -> None:
-        for row in range(run.size):
-            if row_codes[row] != codes.NONE:
+    def add_rows(self, run: Run, start: int, stop: int) -> None:
+        if not self.has_slots:
+            self._make_slots()
+        for row in range(start, stop):
+            code = run.row_codes[row]
+            if code != codes.NONE:
                 time = run.times[row] if run.has_times else run.common.time
-                self._add(row_codes[row], weights[row] if self.is_weighted else 0, 1, time)
+                offset = self._find(_floor(time * self.rate))
+                if offset != codes.NONE:
+                    self._put(offset + code, run.weights[row] if self.is_weighted else 0, 1)
+        if self.next is not None:
+            self.next.add_rows(run, start, stop)
 
-    def _add(self, code: int, weight: int, copies: int, time: float) -> None:
-        position = time * self.rate
-        if self.start <= position < self.start + 1 or self._select(_floor(position)):
-            self.cells[self.offset + code] += copies
-            if weight:
-                at = self.offset + self.code_count + code
-                self.cells[at] += weight
-                if self.has_amounts:
-                    self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
-                    self.cells[at] &= LOW_MASK
+    def _put(self, cell: int, weight: int, copies: int) -> None:
+        self.cells[cell] += copies
+        if weight:
+            at = cell + self.code_count
+            self.cells[at] += weight
+            if self.has_amounts:
+                self.cells[at + self.code_count] += self.cells[at] >> LOW_BITS
+                self.cells[at] &= LOW_MASK
 
     def withdraw(self, code: int, amount: int, copies: int, time: float) -> None:
         """Undo an `add`, if its bucket is still here."""
@@ -303,30 +314,30 @@ class TimeWindow:
         if offset is not None:
             _withdraw(self.cells, offset + code, self.code_count, self.has_amounts, amount, copies)
 
-    def _select(self, bucket: int) -> bool:
-        """Make a bucket the current one, unless it is too old to be read."""
+    def _find(self, bucket: int) -> int:
+        """A bucket's offset, or NONE if it is too old to be read."""
         slot = 2 * (bucket & SLOT_MASK)
         if self.has_slots and self.slots[slot] == bucket:
-            self.offset, self.start = self.slots[slot + 1], bucket
-        elif bucket < self._oldest():
-            return False
-        else:
-            self._look_up(bucket)
-        return True
+            return self.slots[slot + 1]
+        return codes.NONE if bucket < self._oldest() else self._look_up(bucket)
 
-    def _look_up(self, bucket: int) -> None:
-        if bucket in self.offsets:
-            if not self.has_slots:
-                self.slots, self.has_slots = array("q", [NO_BUCKET, 0] * (SLOT_MASK + 1)), True
-            slot = 2 * (bucket & SLOT_MASK)
-            self.slots[slot], self.slots[slot + 1] = bucket, self.offsets[bucket]
-        else:
+    def _look_up(self, bucket: int) -> int:
+        """Also makes it the current bucket."""
+        if bucket not in self.offsets:
             self._slide()
             present = floor(self.clock.latest * self.rate)
             if len(self.buckets) - bisect_right(self.buckets, present) >= MAX_BUCKETS_AHEAD:
                 bucket = min(bucket, present)
-        self.offset = self._offset_of(bucket)
-        self.start = bucket
+        elif not self.has_slots:
+            self._make_slots()
+        self.offset, self.start = self._offset_of(bucket), bucket
+        if self.has_slots:
+            slot = 2 * (bucket & SLOT_MASK)
+            self.slots[slot], self.slots[slot + 1] = bucket, self.offset
+        return self.offset
+
+    def _make_slots(self) -> None:
+        self.slots, self.has_slots = array("q", [NO_BUCKET, 0]) * (SLOT_MASK + 1), True
 
     def _oldest(self) -> int:
         return _floor((self.clock.latest - self.span) * self.rate)
