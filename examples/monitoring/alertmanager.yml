@@ -1,6 +1,6 @@
 route:
   receiver: ticket
-  group_by: [alertname, job, model]  # one notice however many slices, classes or windows fire
+  group_by: [alertname, job, model]  # one notice however many slices or windows fire
   group_wait: 10s
   group_interval: 1m
   repeat_interval: 12h
@@ -20,10 +20,11 @@ receivers:
         send_resolved: true
 
 inhibit_rules:
-  # The alarm is the quicker of the two, so the floor would page again for the same drop.
+  # One outage is one page: the floor and the other alarms would tell of the same drop again.
   - source_matchers: ['alertname="StreamevalRecallDrop"']
-    target_matchers: ['alertname="StreamevalRecallLow"']
-    equal: [job, model, class]
+    target_matchers:
+      - 'alertname=~"StreamevalRecallLow|StreamevalPrecisionDrop|StreamevalPositiveRateDrop"'
+    equal: [job, model]
   # No label can be seen without the monitor or its store.
   - source_matchers: ['alertname=~"StreamevalMonitorVanished|StreamevalStoreDown"']
     target_matchers: ['alertname="StreamevalLabelsStopped"']

@@ -12,6 +12,7 @@ alerting:
 
 scrape_configs:
   - job_name: classifier
+    honor_labels: true  # a target label such as `model` must not displace streameval's own
     static_configs:
       # List every replica. Behind a load balancer, each scrape would read a different one.
       - targets: ["127.0.0.1:8000"]

@@ -17,12 +17,17 @@ _SETTINGS = {
     "confidence": (float, "SHARE", "how sure it must be that a share is past its limit"),
     "max_abstention_rate": (float, "SHARE", "of calls on which the model may abstain"),
     "min_match_rate": (float, "SHARE", "of labels that must find their prediction"),
-    "label_silence": (str, "DURATION", "how long labels may stay away"),
-    "wait": (str, "DURATION", "how long a condition must last; the recall alarm does not wait"),
+    "label_silence": (
+        str,
+        "DURATION",
+        "how long labels may stay away (default: 1h, or 3d with feedback)",
+    ),
+    "wait": (str, "DURATION", "how long a condition must last; an open alarm does not wait"),
     "period": (str, "DURATION", "over which abstentions, matches and errors are counted"),
     "max_gap": (str, "DURATION", "how long a replica that misses scrapes keeps its last values"),
     "forget_after": (str, "DURATION", "how long a vanished monitor keeps its alerts"),
     "runbook_url": (str, "URL", "where you publish docs/runbook.md"),
+    "format": (str, "FORMAT", "prometheus, or prometheusrule for the Prometheus Operator"),
 }
 _LISTS = {
     "group_by": ("--group-by", "LABEL", "a target label that separates deployments"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from streameval.prometheus.promql import Grouping, Query, call
+from streameval.prometheus.promql import Grouping, Query, call, copy_label
 
 Count = Callable[..., Query]
 """Gives the pooled sum of the outcomes that it is called with, as in `count("tp", "fn")`."""
@@ -21,13 +21,35 @@ class Share:
     def value(self) -> Query:
         return self.part / (self.total > 0)
 
+    @property
+    def estimate(self) -> "Estimate":
+        return Estimate(self.value, self.total)
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A share, known as surely as from a fair sample of `size`."""
+
+    value: Query
+    size: Query
+
     def interval(self, confidence: float) -> tuple[Query, Query]:
         """The Wilson interval."""
         z = NormalDist().inv_cdf((1 + confidence) / 2)
-        centre = self.part + z * z / 2
-        variance = self.part * (Query("1") - self.value)
+        centre = self.value * self.size + z * z / 2
+        variance = (Query("0.25") - (self.value - 0.5).squared()) * self.size  # p (1 - p) n
         spread = call("sqrt", variance + z * z / 4) * z
-        return (centre - spread) / (self.total + z * z), (centre + spread) / (self.total + z * z)
+        return (centre - spread) / (self.size + z * z), (centre + spread) / (self.size + z * z)
+
+
+def effective_size(totals: Query, sizes: Query, pool: Grouping) -> Query:
+    """The size of a fair sample that would give a pooled share as surely.
+
+    A source weighs by its projected total, and is as sure as its own effective size. One without
+    feedback exports no such size, as it has seen its whole total.
+    """
+    variances = ((totals > 0).squared() / sizes).or_(totals > 0)
+    return pool.sum(totals).squared() / pool.sum(variances)
 
 
 def recall(count: Count) -> Share:
@@ -42,6 +64,12 @@ def f1(count: Count) -> Query:
     return count("tp") * 2 / (count("tp") + count("tp", "fp", "fn") > 0)
 
 
+def positive_rate(predictions: Query, model: Grouping) -> Query:
+    """Each class's share of the predictions, from their counts by `predicted`."""
+    each_class = model.keeping("class").sum(copy_label(predictions, "predicted", to="class"))
+    return each_class.share_of(model.sum(predictions), on=model.labels)
+
+
 def size(count: Count, window: Grouping) -> Query:
     """The number of outcomes. Every class's four counts add up to it."""
     return window.max(count("tp", "fp", "fn", "tn"))
@@ -50,7 +78,7 @@ def size(count: Count, window: Grouping) -> Query:
 def accuracy(count: Count, matrix: Query, window: Grouping) -> Query:
     """From the diagonal of `matrix`, or from tp and tn where two classes export no matrix."""
     rows = window.keeping("truth")
-    diagonal = call("label_replace", rows.sum(matrix), "predicted", "$1", "truth", "(?s)(.*)")
+    diagonal = copy_label(rows.sum(matrix), "truth", to="predicted")
     correct = window.sum(matrix.and_(diagonal, on=rows.keeping("predicted").labels))
     none_correct = window.sum(matrix) * 0  # a large matrix leaves out its zeros
     of_two_classes = window.max(count("tp", "tn"))

@@ -19,6 +19,7 @@ from streameval.prometheus.promql import (
     over,
     select,
     unequal,
+    without,
 )
 
 # Slice labels have the user's names, so slices are pooled by naming the labels to drop instead.
@@ -32,7 +33,10 @@ REPLICA_LABELS = (
 PROCESS = ("job", "instance", "model")
 STORELESS = equal("store", "")
 
-_SHARED = (unequal("store", ""), unequal("store", UNREACHED_STORE))
+REACHED = unequal("store", UNREACHED_STORE)
+
+_SHARED = (unequal("store", ""), REACHED)
+_OUTCOME = without("outcome")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,28 +65,51 @@ class Fleet:
         """As `gauge`, for each slice."""
         return self._gauge(metric.slice_name, matchers, slices.keeping(*metric.labels))
 
-    def change(self, function: str, metric: Metric, span: str, *matchers: str) -> Query:
-        """As `gauge`, for the `rate` or `deriv` of a metric, or of its buckets."""
-        name, series = metric.name, self.by(*metric.labels)
-        if metric.type == "histogram":
+    def outcomes(self, *outcomes: str, matchers: tuple[str, ...] = ()) -> Query:
+        """As `gauge`, for the sum of these outcomes in each window and class."""
+        chosen = one_of("outcome", *outcomes)
+        return _OUTCOME.sum(self.gauge(names.WINDOW_OUTCOMES, *matchers, chosen))
+
+    def over(self, function: str, metric: Metric, span: str) -> Query:
+        """As `gauge`, for a function of a gauge's recent samples."""
+        storeless = over(function, self.select(metric.name, STORELESS), span)
+        shared = over(function, self.select(metric.name, *_SHARED), span)
+        return storeless.or_(self._once_per_store(shared, shared, self.by(*metric.labels)))
+
+    def rate(self, counter: Metric, span: str, *matchers: str) -> Query:
+        """As `gauge`, for the rate of a counter, or of a histogram's buckets.
+
+        Workers that answer in turn on one port differ a little while their store is away. `rate`
+        would take each step down for a restart, so a store's rate is the slope of a fitted line.
+        """
+        name, series = counter.name, self.by(*counter.labels)
+        if counter.type == "histogram":
             name, series = f"{name}_bucket", series.keeping("le")
-        storeless = over(function, self.select(name, *matchers, STORELESS), span)
-        shared = over(function, self.select(name, *matchers, *_SHARED), span)
+        storeless = over("rate", self.select(name, *matchers, STORELESS), span)
+        shared = call("clamp_min", over("deriv", self.select(name, *matchers, *_SHARED), span), 0)
         return storeless.or_(self._once_per_store(shared, shared, series))
 
     def increase(self, name: str, series: Grouping, span: str, *matchers: str) -> Query:
-        """As `gauge`, for how far a counter has risen.
-
-        A store's rise is its highest reading now less its highest before. Unlike the `increase`
-        of any one replica, that is right when replicas come and go, or freeze and catch up.
-        """
-        own = self.select(name, *matchers, one_of("store", "", UNREACHED_STORE))
+        """As `gauge`, for how far a counter has risen."""
+        storeless = over("increase", self.select(name, *matchers, STORELESS), span)
         shared = self.select(name, *matchers, *_SHARED)
-        stores = series.keeping("store")
-        now = stores.max(over("max_over_time", shared, span))
-        before = stores.max(over("max_over_time", shared, span, offset=span))
-        first = stores.aggregate("min", over("min_over_time", shared, span))
-        return over("increase", own, span).or_(call("clamp_min", now - before.or_(first), 0))
+        return storeless.or_(_rise(shared, series.keeping("store"), span))
+
+    def new_errors(self, span: str, *matchers: str) -> Query:
+        """As `increase`, for errors, which a process also counts before it reaches its store."""
+        name, series = names.ERRORS.name, self.by("reason", "store")
+        storeless = over("increase", self.select(name, *matchers, STORELESS), span)
+        unreached = self.select(name, *matchers, equal("store", UNREACHED_STORE))
+        shared = self.select(name, *matchers, *_SHARED)
+        return storeless.or_(_rise(unreached, series.keeping(*PROCESS), span)).or_(
+            _rise(shared, series, span, from_zero=self._replacements(span))
+        )
+
+    def _replacements(self, span: str) -> Query:
+        """The stores that have lately taken another's place. An emptied store has a new id."""
+        up = self.select(names.STORE_UP.name, *_SHARED)
+        lately = over("last_over_time", up, span).or_(over("last_over_time", up, span, offset=span))
+        return up.and_(by(*PROCESS).aggregate("count", lately) > 1, on=PROCESS)
 
     def _gauge(self, name: str, matchers: tuple[str, ...], series: Grouping) -> Query:
         storeless = self._latest(self.select(name, *matchers, STORELESS))
@@ -97,3 +124,17 @@ class Fleet:
 
     def _latest(self, selector: Query) -> Query:
         return over("last_over_time", selector, self.max_gap) if self.max_gap else selector
+
+
+def _rise(counter: Query, sources: Grouping, span: str, from_zero: Query | None = None) -> Query:
+    """A source's highest reading now, less its highest before, or else its first.
+
+    Unlike the `increase` of any one replica, that is right when replicas come and go, freeze and
+    catch up, or answer in turn. The first reading of the stores in `from_zero` is news as well.
+    """
+    now = sources.max(over("max_over_time", counter, span))
+    start = sources.max(over("max_over_time", counter, span, offset=span))
+    if from_zero is not None:
+        start = start.or_((now * 0).and_(from_zero, on=("model", "store")))
+    start = start.or_(sources.aggregate("min", over("min_over_time", counter, span)))
+    return call("clamp_min", now - start, 0)

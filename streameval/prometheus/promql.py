@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_SET, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(5)  # from the loosest binding to the tightest
+_SET, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(6)  # from the loosest binding up
 _LINE_WIDTH = 90
 
 
@@ -37,6 +37,13 @@ class Query:
 
     def __truediv__(self, other: Query | float) -> Query:
         return self._apply("/", other, _PRODUCT)
+
+    def squared(self) -> Query:
+        return self._apply("^", 2, _POWER)
+
+    def share_of(self, total: Query, *, on: Iterable[str]) -> Query:
+        """Divides several series by the one total that has the same `on` labels."""
+        return self._apply(f"/ on ({', '.join(on)}) group_left ()", total > 0, _PRODUCT)
 
     def __lt__(self, other: Query | float) -> Query:
         return self._apply("<", other, _COMPARISON)
@@ -91,9 +98,9 @@ class Grouping:
             return Grouping(tuple(label for label in self.labels if label not in labels), True)
         return Grouping(tuple(dict.fromkeys(self.labels + labels)))
 
-    def aggregate(self, operator: str, query: Query) -> Query:
+    def aggregate(self, operator: str, *arguments: Query | int) -> Query:
         clause = f" {'without' if self.without else 'by'} ({', '.join(self.labels)}) "
-        return call(operator + clause if self.labels else operator, query)
+        return call(operator + clause if self.labels else operator, *arguments)
 
     def sum(self, query: Query) -> Query:
         return self.aggregate("sum", query)
@@ -132,6 +139,14 @@ def call(function: str, *arguments: Query | str | float) -> Query:
     words = [quote(word) if isinstance(word, str) else str(word) for word in arguments]
     separator = ", " if _fits(", ".join(words)) else ",\n"
     return Query(_enclose(function, separator.join(words)))
+
+
+def copy_label(query: Query, source: str, *, to: str) -> Query:
+    return call("label_replace", query, to, "$1", source, "(?s)(.*)")
+
+
+def set_label(query: Query, label: str, value: str) -> Query:
+    return call("label_replace", query, label, value, "", "")
 
 
 def over(function: str, selector: Query, span: str, *, offset: str | None = None) -> Query:

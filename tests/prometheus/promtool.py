@@ -1,5 +1,6 @@
 """Cases for `promtool test rules`, written as what each replica exports minute by minute."""
 
+import os
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,14 +63,25 @@ class Replica:
     def without_window(self, window="15m", **options):
         return self.window(window=window, **dict.fromkeys(OUTCOMES), **options)
 
-    def alarm(self, is_open, openings, *, in_slice=None):
-        self.export(names.RECALL_ALARM, is_open, class_="1", in_slice=in_slice)
-        self.export(names.RECALL_ALARMS, openings, class_="1", in_slice=in_slice)
-        return self.export(names.RECALL_REFERENCE, 0.9, class_="1", in_slice=in_slice)
+    def alarm(self, is_open, openings, *, figure="recall", class_="1", in_slice=None):
+        metrics, where = names.ALARMS[figure], {"class_": class_, "in_slice": in_slice}
+        self.export(metrics.is_open, is_open, **where).export(metrics.openings, openings, **where)
+        return self.export(metrics.reference, 0.9, **where)
+
+    def feedback(self, effective_positives=1000):
+        self.export(names.WINDOW_PREDICTIONS, 10_000, window="15m", predicted="0")
+        return self.export(names.EFFECTIVE_POSITIVES, effective_positives, window="15m", class_="1")
 
     def labels_stop(self, minute):
         self.export(names.OUTCOMES, rising(100, stop=minute), class_="1", outcome="tn")
         return self.export(names.LAST_LABEL, rising(60, stop=minute))
+
+    def samples(self):
+        """Each series, value and time in seconds, for a real Prometheus."""
+        for series in self.input_series():
+            for minute, value in enumerate(series["values"].split()):
+                if value != "stale":
+                    yield series["series"].replace(", ", ","), value, minute * 60
 
     def input_series(self):
         if self.stays_a_target:
@@ -114,8 +126,9 @@ def recorded(query, value, *, at=10):
 
 def notice(alert, *, at, labels, **annotations):
     """At that minute the alert fires once, with just these labels and this text."""
+    labels = {"job": "api", "model": "fraud", "severity": "warning", **labels}
     expected = {
-        "exp_labels": {"job": "api", "model": "fraud", "severity": "warning", **labels},
+        "exp_labels": {label: text for label, text in labels.items() if text is not None},
         "exp_annotations": {"runbook": f"docs/runbook.md#streameval{alert.lower()}", **annotations},
     }
     case = {"alertname": f"Streameval{alert}", "eval_time": f"{at}m", "exp_alerts": [expected]}
@@ -123,7 +136,10 @@ def notice(alert, *, at, labels, **annotations):
 
 
 def check(replicas, *expectations, **settings):
-    """Have promtool run the rules for these settings, scraping and evaluating once a minute."""
+    """Have promtool run the rules for these settings, scraping and evaluating once a minute.
+
+    It takes the groups in an order of its own choosing, as Prometheus does.
+    """
     test = {
         "interval": "1m",
         "input_series": [series for replica in replicas for series in replica.input_series()],
@@ -131,16 +147,25 @@ def check(replicas, *expectations, **settings):
     for expectation in expectations:
         for kind, cases in expectation.items():
             test.setdefault(kind, []).extend(cases)
+    # Groups stand alone, so leaving out those of alarms that a case never mentions only saves time.
+    idle = [
+        f"{name} alarm"
+        for name in ("precision", "positive rate")
+        if name.replace(" ", "_") not in str(test)
+    ]
+    groups = yaml.load(alert_rules(**settings), yaml.CSafeLoader)["groups"]
+    rules = {"groups": [group for group in groups if not group["name"].endswith(tuple(idle))]}
     with TemporaryDirectory() as directory:
-        Path(directory, "rules.yml").write_text(alert_rules(**settings))
+        Path(directory, "rules.yml").write_text(yaml.dump(rules, Dumper=yaml.CSafeDumper))
         document = {"rule_files": ["rules.yml"], "evaluation_interval": "1m", "tests": [test]}
-        Path(directory, "test.yml").write_text(yaml.safe_dump(document))
+        Path(directory, "test.yml").write_text(yaml.dump(document, Dumper=yaml.CSafeDumper))
         promtool("test", "rules", Path(directory, "test.yml"))
 
 
 def promtool(*words, stdin=None):
     command = [require_program("promtool"), *map(str, words)]
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    quicker = os.environ | {"GOGC": "800"}  # Go collects garbage less often
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, env=quicker)
     output = result.stdout + result.stderr
     assert result.returncode == 0, output
     return output

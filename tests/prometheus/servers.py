@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -31,6 +32,11 @@ class Prometheus:
 
     def values(self, query):
         return [value for _, value in self.query(query)]
+
+    def last_round_of_rules(self):
+        """When the earliest of the groups' latest finished evaluations began."""
+        groups = self.api("rules")["groups"]
+        return min(datetime.fromisoformat(group["lastEvaluation"]) for group in groups)
 
 
 @contextmanager

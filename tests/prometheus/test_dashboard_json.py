@@ -37,10 +37,33 @@ def test_no_two_panels_share_an_id_or_a_place():
 
 def test_the_queries_use_the_variables_and_no_others():
     used = {
-        name for target in targets(DASHBOARD) for name in re.findall(r"\$(\D\w+)", target["expr"])
+        name
+        for target in targets(DASHBOARD)
+        for name in re.findall(r"\$\{?(\D\w+)", target["expr"])
     }
     assert list(variables(DASHBOARD)) == ["datasource", "job", "model", "window"]
     assert used == {"job", "model", "window", "__rate_interval"}
+
+
+def test_jobs_are_pooled_only_if_the_viewer_picks_several():
+    job = variables(DASHBOARD)["job"]
+    assert (job["multi"], job["includeAll"], job.get("current")) == (True, False, None)
+
+
+def test_a_given_model_decides_which_jobs_are_offered():
+    chosen = variables(json.loads(grafana_dashboard(model="fraud")))
+    assert list(chosen) == ["datasource", "model", "job", "window"]
+    assert "${model:raw}" in chosen["job"]["query"]
+
+
+def test_it_opens_on_a_rolling_window():
+    """Grafana's order 4 is by the first number in each value, falling, and `all` has none."""
+    assert variables(DASHBOARD)["window"]["sort"] == 4
+
+
+def test_a_rate_spans_four_scrapes_a_minute_apart():
+    steps = {t.get("interval") for t in targets(DASHBOARD) if "$__rate_interval" in t["expr"]}
+    assert steps == {"1m"}
 
 
 def test_group_by_adds_a_variable_that_every_query_obeys():

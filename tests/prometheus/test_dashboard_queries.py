@@ -3,26 +3,20 @@
 The series are backfilled from a fake clock, so that rates have exact answers.
 """
 
-import json
 import re
-from collections import defaultdict
 from contextlib import ExitStack, suppress
 
 import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
-from streameval.prometheus.dashboard import grafana_dashboard
-from streameval.prometheus.promql import equal, quote
-from tests.prometheus import servers
-from tests.prometheus.promtool import promtool
+from streameval.prometheus.promql import equal
+from tests.prometheus.grafana import DASHBOARD, PANELS, backfilled, interpolate, values_shown
 from tests.support import FakeClock
 
-DASHBOARD = json.loads(grafana_dashboard())
-PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}
 MINUTES = 10
 END = FakeClock().now + MINUTES * 60
-ALONE, SHARED = "alone", 'shared "{x}" \\'
+ALONE, SHARED = "alone", """it's shared "{x}" \\"""
 
 # Each minute's (truth, score, region) on each replica: tp 5, fn 5, fp 1 and tn 9 in all.
 TRAFFIC = {
@@ -71,7 +65,7 @@ def serve_a_minute(minute, replicas, clock):
 def prometheus(tmp_path_factory):
     directory, clock = tmp_path_factory.mktemp("dashboard"), FakeClock()
     registries = {name: CollectorRegistry() for name in TRAFFIC}
-    history = defaultdict(list)
+    history = []
     with ExitStack() as open_monitors:
         replicas = {
             name: list(map(open_monitors.enter_context, monitors(registry, clock, directory)))
@@ -81,11 +75,8 @@ def prometheus(tmp_path_factory):
             serve_a_minute(minute, replicas, clock)
             for name, registry in registries.items():
                 for series, value in scrape(registry, job="api", instance=name, pod=name):
-                    history[series].append(f"{series} {value} {clock.now}\n")
-    text = "".join(line for lines in history.values() for line in lines)
-    (directory / "history").write_text(f"{text}# EOF\n")
-    promtool("tsdb", "create-blocks-from", "openmetrics", directory / "history", directory / "data")
-    with servers.prometheus(directory, {}) as server:
+                    history.append((series, value, clock.now))
+    with backfilled(directory, history) as server:
         yield server
 
 
@@ -96,23 +87,8 @@ def scrape(registry, **target):
             yield f"{sample.name}{{{labels}}}", sample.value
 
 
-def interpolate(query, model):
-    """As Grafana does: it escapes the quotes and backslashes in a variable's value."""
-    values = {"job": ".*", "model": quote(model)[1:-1], "window": "1h", "__rate_interval": "5m"}
-    return re.sub(r"\$(\w+)", lambda match: values.get(match[1], match[0]), query)
-
-
 def shown(prometheus, title, model):
-    """A panel's latest values: by legend, or for a table by column and labels."""
-    values = {}
-    for target in PANELS[title]["targets"]:
-        for labels, value in prometheus.query(interpolate(target["expr"], model), time=END):
-            name = re.sub(r"\{\{(\w+)}}", r"{\1}", target["legendFormat"]).format(**labels)
-            if target.get("format") == "table":
-                name = " ".join([name, *(f"{k}={v}" for k, v in sorted(labels.items()))]).strip()
-            assert name not in values
-            values[name] = value
-    return values
+    return values_shown(prometheus, title, model, END)
 
 
 POOLED = se.Confusion(tp=50, fn=50, fp=10, tn=90)
@@ -164,7 +140,7 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("model", [ALONE, SHARED], ids=["alone", "shared"])
-@pytest.mark.parametrize("title", [t for t in PANELS if t not in ("ROC AUC", "Label delay")])
+@pytest.mark.parametrize("title", EXPECTED)
 def test_a_panel_shows_the_figures_of_the_whole_fleet(prometheus, title, model):
     tolerance = 0.01 if title.startswith("Estimated") else 1e-9  # scores are kept in bins
     assert shown(prometheus, title, model) == pytest.approx(EXPECTED[title], abs=tolerance)
@@ -203,7 +179,14 @@ def test_without_a_positive_class_each_class_has_its_recall(prometheus):
 
 def test_an_idle_monitor_shows_counts_and_no_figures(prometheus):
     with_data = {title for title in PANELS if shown(prometheus, title, "idle")}
-    assert with_data == {"Outcomes", "Confusion matrix", "Volume", "Waiting", "Replicas"}
+    assert with_data == {
+        "Outcomes",
+        "Confusion matrix",
+        "Volume",
+        "Waiting",
+        "Replicas",
+        "Label results",
+    }
 
 
 def test_every_graph_can_be_drawn_over_time(prometheus):
@@ -211,7 +194,8 @@ def test_every_graph_can_be_drawn_over_time(prometheus):
         for target in (target for target in panel["targets"] if target["range"]):
             query = interpolate(target["expr"], SHARED)
             lines = prometheus.api("query_range", query=query, start=END - 120, end=END, step=60)
-            assert {len(line["values"]) for line in lines["result"]} == {3}, panel["title"]
+            points = [len(line["values"]) for line in lines["result"]]
+            assert points == [3] * len(prometheus.query(query, time=END)), panel["title"]
 
 
 def test_the_variables_offer_the_jobs_the_models_and_their_windows(prometheus):

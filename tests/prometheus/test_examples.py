@@ -45,3 +45,11 @@ def test_grafana_is_told_the_scrape_interval_that_prometheus_uses():
     [source] = yaml.safe_load(sources)["datasources"]
     scraping = yaml.safe_load((EXAMPLE / "prometheus.yml").read_text())["global"]
     assert source["jsonData"]["timeInterval"] == scraping["scrape_interval"]
+
+
+def test_grafana_is_given_the_folder_that_the_readme_writes_the_dashboard_to():
+    providers = (EXAMPLE / "grafana/provisioning/dashboards/streameval.yml").read_text()
+    [provider] = yaml.safe_load(providers)["providers"]
+    variable = provider["options"]["path"].removeprefix("$")
+    assert f'{variable}="$PWD/dashboards"' in (EXAMPLE / "README.md").read_text()
+    assert all(line.startswith("/") for line in (EXAMPLE / ".gitignore").read_text().split())

@@ -1,7 +1,17 @@
 import pytest
 
 from streameval.prometheus import names
-from tests.prometheus.promtool import QUIET, Replica, check, firing, notice, rising, since, steps
+from tests.prometheus.promtool import (
+    QUIET,
+    Replica,
+    check,
+    firing,
+    notice,
+    recorded,
+    rising,
+    since,
+    steps,
+)
 
 
 def errors(replica, reason, count):
@@ -99,3 +109,50 @@ def test_a_mistyped_model_alerts():
 def test_a_mistyped_window_alerts():
     check([Replica()], firing(WindowNotFound=since(5)), min_recall=0.8, window="900s")
     check([Replica()], QUIET, min_recall=0.8, window="15m")
+
+
+def test_an_emptied_store_alerts_although_its_counter_starts_at_one():
+    before, after = Replica(store="old", gaps=since(40)), Replica(store="new", gaps=range(40))
+    check([before, errors(after, "state_lost", 1)], firing(EventsDropped=range(45, 55)))
+
+
+def test_a_loss_from_before_the_first_scrape_raises_nothing():
+    check([errors(Replica(store="s", gaps=range(3)), "state_lost", 1)], QUIET)
+
+
+def test_workers_that_answer_in_turn_do_not_turn_old_errors_into_new_ones():
+    replica = errors(Replica(store="unreached"), "invalid_event", lambda minute: 9 - minute % 2)
+    replica.export(names.STORE_UP, 0)
+    check([replica], recorded("model:streameval_errors:rising", None, at=30))
+
+
+def test_a_wrong_clock_alerts_while_it_is_counted():
+    replica = errors(Replica(store="s"), "clock_skew", rising(1, start=20, stop=40))
+    check([replica], firing(ClockSkew=range(26, 55)))
+
+
+@pytest.mark.parametrize("label", ["model", "class"])
+def test_a_target_label_that_displaces_one_of_ours_alerts(label):
+    check(
+        [Replica(**{label: "theirs", f"exported_{label}": "ours"})],
+        notice(
+            "TargetLabelClash",
+            at=5,
+            labels={"target_label": label, "model": None},
+            summary=f"A target label hides the {label} label of streameval",
+            description="Series that should be apart are merged, so figures may be wrong and "
+            f"alerts silent. Drop or rename the target label {label}, or set honor_labels: true.",
+        ),
+    )
+
+
+def test_rules_for_one_model_find_it_under_its_displaced_label():
+    alerts = firing(TargetLabelClash=since(5), MonitorNotFound=since(5))
+    check([Replica(model="theirs", exported_model="fraud")], alerts, model="fraud")
+
+
+def test_a_target_label_that_passes_for_a_store_alerts():
+    replica = Replica(store="theirs")
+    replica.series['up{job="api", instance="a", store="theirs"}'] = 1
+    check([replica], firing(TargetLabelClash=since(5)))
+    check([Replica(store="ours", stays_a_target=True)], QUIET)

@@ -1,7 +1,8 @@
 """From a broken replica to a page, through the servers and the files in examples/monitoring."""
 
-import time
+import re
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import numpy as np
@@ -67,8 +68,8 @@ def serve(monitors, *, positives=0, found_in_ten=9, negatives=0):
 def assert_quiet_after(prometheus, *, outcomes):
     counted = 'sum by (model) (model:streameval_window_outcomes:sum{window="all"})'
     wait_for(lambda: prometheus.values(counted) == [outcomes, outcomes])
-    seen = time.time()  # the last rule has run once a later round has begun
-    wait_for(lambda: prometheus.values(f"timestamp(model:streameval_accuracy:ratio) > {seen}"))
+    seen = datetime.now(UTC)
+    wait_for(lambda: prometheus.last_round_of_rules() > seen)
     assert prometheus.query("ALERTS") == []  # not even pending
 
 
@@ -90,7 +91,8 @@ def test_a_webhook_hears_of_a_broken_replica_and_its_recovery_and_nothing_else(s
     for model in MODELS:
         page = notices(stack.received, "firing")[model]
         assert page["annotations"]["summary"] == f"Recall of {model} has dropped"
-        assert "It expects 90%. Recall in window all is" in page["annotations"]["description"]
+        text = page["annotations"]["description"]
+        assert re.search(r"It expects 90%\. (The fall began .*)?Recall in window all is", text)
     assert notices(stack.received, "resolved") == {}
 
     serve(stack.busy, positives=9000)

@@ -96,3 +96,14 @@ def test_model_and_job_leave_other_monitors_out():
         Replica(job="batch").window(fn=9),
     ]
     check(fleet, recorded(RECALL, 0.5), model="fraud", job="api")
+
+
+def test_amounts_are_pooled_before_they_are_divided():
+    def replica(name, **amounts):
+        replica = Replica(name)
+        for outcome, amount in amounts.items():
+            replica.export(names.WINDOW_AMOUNT, amount, window="15m", class_="1", outcome=outcome)
+        return replica
+
+    fleet = [replica("a", tp=10, fn=0, tn=500), replica("b", tp=15, fn=75)]
+    check(fleet, recorded("model:streameval_recall_by_amount:ratio", 0.25))

@@ -6,15 +6,51 @@ import yaml
 
 from streameval.cli import main
 from streameval.prometheus.rules import alert_rules
+from streameval.prometheus.rules.group import LAST_SEEN
 from tests.prometheus.promtool import Replica, check, notice, promtool
 from tests.support import ROOT
 
 AWKWARD = ['a"b\\', "{{ $value }} }}{{{", "it's: #1 `x` %s $1 .*", "line\n  break\t\u2028é😀\x7f"]
 
 
+def groups(**settings):
+    return [group["rules"] for group in yaml.safe_load(alert_rules(**settings))["groups"]]
+
+
 def alerts(**settings):
-    [group] = yaml.safe_load(alert_rules(**settings))["groups"]
-    return {rule["alert"]: rule for rule in group["rules"] if "alert" in rule}
+    return {
+        rule["alert"]: rule for group in groups(**settings) for rule in group if "alert" in rule
+    }
+
+
+def test_no_group_is_too_long_for_mimir_or_azure():
+    assert max(map(len, groups(min_recall=0.8, window="15m"))) <= 20
+
+
+def test_a_rule_reads_only_what_its_own_group_has_recorded():
+    for group in groups(min_recall=0.8, window="15m"):
+        known = {LAST_SEEN}
+        for rule in group:
+            known.add(rule.get("record"))
+            assert set(re.findall(r"\w+:streameval_\w+:\w+", str(rule))) <= known, rule
+
+
+def test_the_operators_resource_holds_the_same_rules(capsys):
+    assert main(["rules", "--format", "prometheusrule"]) == 0
+    assert yaml.safe_load(capsys.readouterr().out) == {
+        "apiVersion": "monitoring.coreos.com/v1",
+        "kind": "PrometheusRule",
+        "metadata": {"name": "streameval"},
+        "spec": yaml.safe_load(alert_rules()),
+    }
+
+
+def test_each_model_has_its_own_resource_with_a_name_that_kubernetes_takes():
+    models = ["Fraud v2", "fraud-v2", "é", "x" * 300]
+    files = (alert_rules(model=model, format="prometheusrule") for model in models)
+    found = {re.search(r"metadata:\n  name: (.*)", text)[1] for text in files}
+    assert len(found) == len(models)
+    assert all(re.fullmatch(r"[a-z][a-z0-9-]{,61}[a-z0-9]", name) for name in found)
 
 
 def test_promtool_accepts_the_rules(tmp_path):
@@ -68,6 +104,7 @@ def test_durations_are_written_as_prometheus_reads_them(wait, written):
         ({"model": ""}, "model must be a string that is not empty"),
         ({"model": "\udcff"}, "model must be valid Unicode"),
         ({"window": "15m"}, "needs min_recall"),
+        ({"format": "json"}, "format must be 'prometheus' or 'prometheusrule'"),
         ({"wait": "5"}, "wait must be"),
         ({"period": "1.5s"}, "period must be a whole number of seconds"),
         ({"forget_after": "1m"}, "longer than max_gap"),

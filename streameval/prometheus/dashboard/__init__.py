@@ -41,21 +41,35 @@ def grafana_dashboard(
     if "datasource" in group_by:
         raise ValueError("group_by: 'datasource' is already the name of a variable")
 
-    # Each variable offers what is left after those before it. Grafana escapes their values.
-    monitors = names.STORE_UP.name
-    matchers = ['job=~"$job"']
-    variables = [
-        grafana.data_source_variable(),
-        grafana.label_variable("job", select(monitors), several=True),
-    ]
-    for label, selected in {**dict.fromkeys(group_by), "model": model}.items():
-        offered = select(monitors, *matchers)
-        variables.append(grafana.label_variable(label, offered, selected=selected))
-        matchers.append(equal(label, f"${label}"))
-    windows = select(names.WINDOW_OUTCOMES.name, *matchers)
-    variables.append(grafana.label_variable("window", windows, selected=window))
+    # Jobs are often staging and production, so they are pooled only if the viewer picks several.
+    # Grafana's own escaping spoils an apostrophe, and between backticks a name needs none.
+    choices = {
+        "job": 'job=~"$job"',
+        **{label: equal(label, f"${label}") for label in group_by},
+        "model": "model=`${model:raw}`",
+    }
+    if model is not None:  # or else the first job might not have it
+        choices = {"model": choices["model"], **choices}
 
-    queries = Queries(Fleet(tuple(matchers)), (*replica_labels, *group_by))
+    # Each variable offers what is left after those before it.
+    variables = [grafana.data_source_variable()]
+    matchers: list[str] = []
+    for label, matcher in choices.items():
+        offered = select(names.STORE_UP.name, *matchers)
+        selected = model if label == "model" else None
+        variables.append(
+            grafana.label_variable(label, offered, several=label == "job", selected=selected)
+        )
+        matchers.append(matcher)
+    windows = select(names.WINDOW_OUTCOMES.name, *matchers)
+    # `all` is the only window without a number, so it comes last.
+    variables.append(
+        grafana.label_variable("window", windows, selected=window, sort=grafana.LARGEST_FIRST)
+    )
+
+    queries = Queries(
+        Fleet(tuple(choices[label] for label in sorted(choices))), (*replica_labels, *group_by)
+    )
     dashboard = {
         "uid": f"streameval-{sha256(title.encode()).hexdigest()[:12]}",
         "title": title,

@@ -11,8 +11,14 @@ from streameval.prometheus.promql import Query
 Json = dict[str, Any]
 Series = Mapping[str, Query]  # by legend
 
+RATE_SPAN = "$__rate_interval"  # covers the step between two points of a graph
 SHARE = "percentunit"
+DATE = "dateTimeAsIso"  # of milliseconds
+ALPHABETICAL, LARGEST_FIRST = 1, 4  # orders of a variable's values
 _GRID_WIDTH = 24
+# Grafana takes a query's least step for the scrape interval, and spans a rate over four of those.
+_MIN_STEP = "1m"
+_AFTER_ALL_COLUMNS = 2**53  # those that are given no place have JavaScript's largest safe integer
 _DATA_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 
 
@@ -56,24 +62,28 @@ def stat(
     *,
     empty: str = "undefined",
     states: Mapping[int, tuple[str, str]] | None = None,
+    named: bool = False,
 ) -> Json:
-    """The present value. `states` gives a text and a colour for each value."""
+    """The present value. `states` gives a text and a colour for each value.
+
+    Legends are shown if there are several values, or with `named`.
+    """
     panel = _panel("stat", title, description, unit, empty, _targets(series, instant=True))
     panel["options"] = {
         "reduceOptions": {"calcs": ["last"], "values": False},
         "colorMode": "background" if states else "none",
         "graphMode": "none",
         "justifyMode": "auto",
-        "textMode": "auto",
+        "textMode": "value_and_name" if named else "auto",
         "orientation": "auto",
         "wideLayout": True,
         "showPercentChange": False,
         "percentChangeColorMode": "standard",
     }
-    named = {str(n): {"text": text, "color": color} for n, (text, color) in (states or {}).items()}
+    texts = {str(n): {"text": text, "color": color} for n, (text, color) in (states or {}).items()}
     panel["fieldConfig"]["defaults"] |= {
         "color": {"mode": "fixed", "fixedColor": "transparent"},  # so no data is not green
-        "mappings": [{"type": "value", "options": named}] if named else [],
+        "mappings": [{"type": "value", "options": texts}] if texts else [],
     }
     return panel
 
@@ -105,11 +115,18 @@ def graph(
     return panel
 
 
-def matrix(title: str, description: str, cells: Query, *, rows: str, columns: str) -> Json:
-    """Counts in a grid, by the values of two labels."""
+def matrix(
+    title: str, description: str, cells: Query, *, rows: str, columns: str, last: str
+) -> Json:
+    """Counts in a grid by two labels, each in order of its values but for the `last` column."""
     panel = _table(title, description, {"": cells}, empty="no outcomes")
     grid = {"rowField": rows, "columnField": columns, "valueField": "Value", "emptyValue": "zero"}
-    panel["transformations"] = [{"id": "groupingToMatrix", "options": grid}]
+    panel["transformations"] = [
+        {"id": "sortBy", "options": {"sort": [{"field": columns}]}},
+        {"id": "groupingToMatrix", "options": grid},
+        {"id": "sortBy", "options": {"sort": [{"field": f"{rows}\\{columns}"}]}},
+        {"id": "organize", "options": {"indexByName": {last: _AFTER_ALL_COLUMNS}}},
+    ]
     return panel
 
 
@@ -141,9 +158,14 @@ def data_source_variable() -> Json:
 
 
 def label_variable(
-    label: str, series: Query, *, several: bool = False, selected: str | None = None
+    label: str,
+    series: Query,
+    *,
+    several: bool = False,
+    selected: str | None = None,
+    sort: int = ALPHABETICAL,
 ) -> Json:
-    """A choice among the values that `label` has on these series."""
+    """A choice among the values that `label` has on these series. By default, the first."""
     variable: Json = {
         "type": "query",
         "name": label,
@@ -151,12 +173,10 @@ def label_variable(
         "datasource": _DATA_SOURCE,
         "query": f"label_values({series}, {label})",
         "refresh": 2,  # when the time range changes
-        "sort": 1,  # alphabetically
+        "sort": sort,
         "multi": several,
-        "includeAll": several,
+        "includeAll": False,
     }
-    if several:
-        variable |= {"allValue": ".*", "current": {"text": "All", "value": "$__all"}}
     if selected is not None:
         variable["current"] = {"text": selected, "value": selected}
     return variable
@@ -191,6 +211,7 @@ def _targets(series: Series, *, instant: bool) -> list[Json]:
             "legendFormat": legend,
             "instant": instant,
             "range": not instant,
+            **({"interval": _MIN_STEP} if RATE_SPAN in query.text else {}),
         }
         for letter, (legend, query) in zip(ascii_uppercase, series.items(), strict=False)
     ]

@@ -1,41 +1,68 @@
 """What the dashboard shows, from top to bottom."""
 
 from streameval.prometheus import figures, names
-from streameval.prometheus.dashboard.grafana import SHARE, Json, Row, graph, matrix, stat, table
-from streameval.prometheus.dashboard.queries import Queries
+from streameval.prometheus.dashboard.grafana import (
+    DATE,
+    SHARE,
+    Json,
+    Row,
+    graph,
+    matrix,
+    stat,
+    table,
+)
+from streameval.prometheus.dashboard.queries import (
+    CLOSED,
+    OPEN,
+    OTHER_CLASSES,
+    UNKNOWN,
+    WAITING,
+    Queries,
+)
 from streameval.prometheus.promql import Query, by, call
 
 _CONFIDENCE = 0.95
 _WORST_SLICES = 10
+_ALARM_STATES = {
+    CLOSED: ("closed", "green"),
+    OPEN: ("OPEN", "red"),
+    WAITING: ("waiting", "blue"),
+    UNKNOWN: ("UNKNOWN", "orange"),
+}
+_UNPOOLED = "It cannot be pooled, so each store, and each replica without one, has a line."
 
 
 def rows(queries: Queries) -> list[Row]:
     return [
         _overview(queries),
+        _state(queries),
         _recall(queries),
+        _other_alarms(queries),
         _other_figures(queries),
         _scores(queries),
+        _score_quality(queries),
         _slices(queries),
         _traffic(queries),
+        _labels(queries),
         _health(queries),
     ]
 
 
 def _overview(queries: Queries) -> Row:
     panels = [
-        stat(
-            "Recall alarm",
-            "Open while recall is under what the alarm expects, on any replica.",
-            "none",
-            {"{{class}}": queries.alarm()},
-            empty="no alarm",
-            states={0: ("closed", "green"), 1: ("OPEN", "red")},
-        ),
+        _alarm(queries, "recall"),
         stat(
             "Recall",
             "The share of actual positives in the window that were found.",
             SHARE,
             {"{{class}}": figures.recall(queries.count).value},
+        ),
+        stat(
+            "Recall by amount",
+            "The share of the actual positives' summed amount in the window that was found.",
+            SHARE,
+            {"{{class}}": figures.recall(queries.amount).value},
+            empty="no amounts",
         ),
         stat(
             "Precision",
@@ -51,55 +78,141 @@ def _overview(queries: Queries) -> Row:
         ),
         stat(
             "Outcomes",
-            "Predictions with a label in the window. Each replica without a store has its own "
-            "window, and they add up.",
+            "Predictions with a label in the window, or with feedback all of its predictions. "
+            "Each replica without a store has its own window, and they add up.",
             "locale",
             {"outcomes": queries.size()},
             empty="no monitor",
-        ),
-        stat(
-            "Newest label",
-            "The age of the newest label, by its own timestamp.",
-            "s",
-            {"age": queries.label_age()},
-            empty="none yet",
         ),
     ]
     return Row(panels, height=4)
 
 
-def _recall(queries: Queries) -> Row:
-    recall = figures.recall(queries.count)
-    low, high = recall.interval(_CONFIDENCE)
+def _state(queries: Queries) -> Row:
     panels = [
-        graph(
-            "Recall and its interval",
-            f"Recall with its {_CONFIDENCE:.0%} Wilson interval, and the recall that the alarm "
-            "expects. A gap means that the window held no actual positives.",
-            SHARE,
-            {"recall of {{class}}": recall.value},
-            dashed={
-                "low of {{class}}": low,
-                "high of {{class}}": high,
-                "reference of {{class}}": queries.reference(),
-            },
+        stat(
+            "Fall began",
+            "While the recall alarm is open, the estimated start of the fall.",
+            DATE,
+            {"start": queries.start_of_fall()},
+            empty="none",
         ),
-        graph(
-            "Alarm history",
-            "1 while the recall alarm was open, on any replica.",
+        stat(
+            "Leading cause",
+            "While the recall alarm is open, the slice that explains most of the excess misses, "
+            "and their number. It got worse, or it was always hard and the mix has changed. A fall "
+            "across the board has no cause.",
+            "locale",
+            {"{{cause}} ({{kind}})": queries.leading_cause()},
+            empty="none",
+            named=True,
+        ),
+        _alarm(queries, "precision"),
+        _alarm(queries, "positive_rate"),
+        stat(
+            "Unknown window",
+            "With feedback, why the window has no honest figures. no_history: no prediction is a "
+            "whole timeout old. immature: too few misses are in. window_too_short: choose a longer "
+            "one. no_hits: no flagged positive is reported. no_labels: a predicted class has none.",
             "none",
-            {"class {{class}}": queries.alarm()},
-            empty="no alarm",
+            {"{{reason}}": queries.unknown_window()},
+            empty="no",
+            states={1: ("unknown", "orange")},
+            named=True,
+        ),
+        stat(
+            "Label warning",
+            "Why the way in which labels come makes the figures doubtful. The runbook explains "
+            "each reason under StreamevalLabelWarning.",
+            "none",
+            {"{{reason}}": queries.label_warnings()},
+            empty="none",
+            states={1: ("doubtful", "orange")},
+            named=True,
+        ),
+    ]
+    return Row(panels, height=4)
+
+
+def _alarm(queries: Queries, figure: str) -> Json:
+    return stat(
+        f"{_words(figure).capitalize()} alarm",
+        f"Open while {_words(figure)} is under what the alarm expects, on any replica. Waiting "
+        "while it has too little to judge by. Unknown without a replica that can use its store.",
+        "none",
+        {"{{class}}": queries.alarm(figure)},
+        empty="not set",
+        states=_ALARM_STATES,
+    )
+
+
+def _with_interval(queries: Queries, figure: str, estimate: figures.Estimate) -> Json:
+    low, high = estimate.interval(_CONFIDENCE)
+    return graph(
+        f"{figure.capitalize()} and its interval",
+        f"With its {_CONFIDENCE:.0%} Wilson interval, which reflects the labels really seen, and "
+        f"the {figure} that the alarm expects. A gap means that it was undefined or unknown.",
+        SHARE,
+        {figure + " of {{class}}": estimate.value},
+        dashed={
+            "low of {{class}}": low,
+            "high of {{class}}": high,
+            "reference of {{class}}": queries.reference(figure),
+        },
+    )
+
+
+def _words(figure: str) -> str:
+    return figure.replace("_", " ")
+
+
+def _recall(queries: Queries) -> Row:
+    panels = [
+        _with_interval(queries, "recall", queries.recall()),
+        graph(
+            "Recall by amount and by count",
+            "Where recall by amount is the lower, the model misses the large cases.",
+            SHARE,
+            {"by amount of {{class}}": figures.recall(queries.amount).value},
+            dashed={"by count of {{class}}": queries.recall().value},
         ),
         matrix(
             "Confusion matrix",
-            "Outcomes in the window. Rows are truth and columns are predictions.",
+            "Outcomes in the window. Rows are truth and columns are predictions. With many "
+            f"classes, each row's rarer confusions are summed under {OTHER_CLASSES}.",
             queries.matrix(),
             rows="truth",
             columns="predicted",
+            last=OTHER_CLASSES,
         ),
     ]
     return Row(panels, "Quality", height=9)
+
+
+def _other_alarms(queries: Queries) -> Row:
+    panels = [
+        graph(
+            "Alarm history",
+            "1 where an alarm was open, on any replica and however briefly.",
+            "none",
+            {
+                "class {{class}}": queries.alarm_history("recall"),
+                "precision of class {{class}}": queries.alarm_history("precision"),
+                "positive rate of class {{class}}": queries.alarm_history("positive_rate"),
+            },
+            empty="no alarm set, or no monitor",
+        ),
+        _with_interval(queries, "precision", queries.precision()),
+        graph(
+            "Positive rate",
+            "The share of predictions that are positive, and the share that the alarm expects. It "
+            "needs no label, so it shows a collapse at once.",
+            SHARE,
+            {"rate of {{class}}": queries.positive_rate()},
+            dashed={"reference of {{class}}": queries.reference("positive_rate")},
+        ),
+    ]
+    return Row(panels)
 
 
 def _other_figures(queries: Queries) -> Row:
@@ -146,21 +259,35 @@ def _scores(queries: Queries) -> Row:
     panels = [
         estimated_against_real("recall", figures.recall(real), figures.recall(estimated)),
         estimated_against_real("precision", figures.precision(real), figures.precision(estimated)),
-        graph(
-            "ROC AUC",
-            "If it holds while recall falls, another threshold may restore recall. AUCs cannot be "
-            "pooled, so each store, and each replica without one, has a line.",
-            "none",
-            {"{{source}}": queries.roc_auc()},
-            empty="no scores",
-        ),
     ]
     return Row(panels, "Scores")
 
 
+def _score_quality(queries: Queries) -> Row:
+    meanings = {
+        ("ROC AUC", names.ROC_AUC): "If it holds while recall falls, another threshold may "
+        "restore recall.",
+        ("Average precision", names.AVERAGE_PRECISION): "The area under the precision-recall "
+        "curve, which says more than ROC AUC where positives are rare.",
+        ("Calibration error", names.CALIBRATION_ERROR): "The mean gap between score and share of "
+        "positives. The estimates above are only as good as this is small.",
+    }
+    panels = [
+        graph(
+            title,
+            f"{meaning} {_UNPOOLED}",
+            "none",
+            {"{{source}}": queries.of_each_source(gauge)},
+            empty="no scores",
+        )
+        for (title, gauge), meaning in meanings.items()
+    ]
+    return Row(panels)
+
+
 def _slices(queries: Queries) -> Row:
     recall = figures.recall(queries.slice_count)
-    _, high = recall.interval(_CONFIDENCE)
+    _, high = queries.slice_recall().interval(_CONFIDENCE)
     worst = call("bottomk", _WORST_SLICES, high)
     panels = [
         table(
@@ -173,7 +300,7 @@ def _slices(queries: Queries) -> Row:
         ),
         table(
             "Slices with an open alarm",
-            "Needs RecallDrop(per_slice=True).",
+            "Needs an alarm with per_slice=True. It is the recall alarm unless another is named.",
             {"open": queries.open_slice_alarms()},
             empty="none",
         ),
@@ -212,6 +339,41 @@ def _traffic(queries: Queries) -> Row:
     return Row(panels, "Traffic and labels")
 
 
+def _labels(queries: Queries) -> Row:
+    panels = [
+        graph(
+            "Label results",
+            "What becomes of labels with an id, each second.",
+            "cps",
+            {"{{result}}": queries.rate(names.LABEL_RESULTS, kept=by("result"))},
+            empty="no monitor",
+        ),
+        graph(
+            "Label rates",
+            "The share of each predicted class that has a label: in the window with feedback, and "
+            "of all time without. Rates that differ bias recall unless feedback is set.",
+            SHARE,
+            {"predicted {{predicted}}": queries.label_rates()},
+        ),
+        graph(
+            "Maturity",
+            "With reported feedback, the share of the window's eventual misses that should be in "
+            "by now, on the replica where it is lowest.",
+            SHARE,
+            {"maturity": queries.maturity()},
+            empty="no reported feedback",
+        ),
+        stat(
+            "Newest label",
+            "The age of the newest label, by its own timestamp.",
+            "s",
+            {"age": queries.label_age()},
+            empty="none yet",
+        ),
+    ]
+    return Row(panels)
+
+
 def _health(queries: Queries) -> Row:
     fleet = queries.fleet
     store_up = fleet.select(names.STORE_UP.name)
@@ -229,7 +391,7 @@ def _health(queries: Queries) -> Row:
         ),
         graph(
             "Errors",
-            "Calls refused, events dropped and faults in the last 5 minutes.",
+            "Calls refused, events dropped and faults in 4 minutes, or in each longer step.",
             "short",
             {"{{reason}}": queries.errors()},
             empty="none",

@@ -1,16 +1,32 @@
 """The dashboard's queries. They read the exported series, so they need no recording rule."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 from streameval.prometheus import figures, names
-from streameval.prometheus.figures import Share
+from streameval.prometheus.dashboard.grafana import RATE_SPAN
+from streameval.prometheus.figures import Estimate, Share
 from streameval.prometheus.fleet import REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
-from streameval.prometheus.promql import Grouping, Query, by, call, equal, one_of, without
+from streameval.prometheus.promql import (
+    Grouping,
+    Query,
+    by,
+    call,
+    copy_label,
+    equal,
+    one_of,
+    set_label,
+    unequal,
+    without,
+)
 
 _WINDOW = equal("window", "$window")
-_STEP = "$__rate_interval"
 _EVERYTHING = by()
+_CLASS = by("class")
+
+OTHER_CLASSES = "__other__"  # the column that holds the rest of each row of a large matrix
+CLOSED, OPEN, WAITING, UNKNOWN = range(4)  # the states of an alarm
 
 
 class Queries:
@@ -22,23 +38,40 @@ class Queries:
         self._slices = without(*REPLICA_LABELS, *replica_labels, *ours)
 
     def count(self, *outcomes: str) -> Query:
-        cells = self.fleet.gauge(names.WINDOW_OUTCOMES, _WINDOW, one_of("outcome", *outcomes))
-        return by("class").sum(cells)
+        return self._of_class(names.WINDOW_OUTCOMES, outcomes)
+
+    def amount(self, *outcomes: str) -> Query:
+        return self._of_class(names.WINDOW_AMOUNT, outcomes)
+
+    def recall(self) -> Estimate:
+        size = self._effective_size(names.EFFECTIVE_POSITIVES, "tp", "fn")
+        return Estimate(figures.recall(self.count).value, size)
+
+    def precision(self) -> Estimate:
+        size = self._effective_size(names.EFFECTIVE_PREDICTED_POSITIVES, "tp", "fp")
+        return Estimate(figures.precision(self.count).value, size)
+
+    def positive_rate(self) -> Query:
+        predictions = self.rate(names.PREDICTIONS, kept=by("predicted"))
+        return figures.positive_rate(predictions, _EVERYTHING).and_(self.count("tp"))
 
     def estimated_count(self, *outcomes: str) -> Query:
         return self.total(names.ESTIMATED_OUTCOMES, _WINDOW, one_of("outcome", *outcomes))
 
     def slice_count(self, *outcomes: str) -> Query:
-        chosen = (_WINDOW, one_of("outcome", *outcomes))
-        return self._slices.sum(
-            self.fleet.slice_gauge(names.WINDOW_OUTCOMES, self._slices, *chosen)
-        )
+        return self._slices.sum(self._slice_outcomes(*outcomes))
+
+    def slice_recall(self) -> Estimate:
+        sizes = self.fleet.slice_gauge(names.EFFECTIVE_POSITIVES, self._slices, _WINDOW)
+        positives = without("outcome").sum(self._slice_outcomes("tp", "fn"))
+        size = figures.effective_size(positives, sizes, self._slices)
+        return Estimate(figures.recall(self.slice_count).value, size)
 
     def total(self, gauge: Metric, *matchers: str) -> Query:
         return _EVERYTHING.sum(self.fleet.gauge(gauge, *matchers))
 
     def rate(self, counter: Metric, *matchers: str, kept: Grouping = _EVERYTHING) -> Query:
-        return kept.sum(self.fleet.change("rate", counter, _STEP, *matchers))
+        return kept.sum(self.fleet.rate(counter, RATE_SPAN, *matchers))
 
     def size(self) -> Query:
         return figures.size(self.count, _EVERYTHING)
@@ -61,21 +94,78 @@ class Queries:
         for label, positive in (("truth", "tp|fn"), ("predicted", "tp|fp")):
             cells = call("label_replace", cells, label, "negative", "outcome", ".*")
             cells = call("label_replace", cells, label, "positive", "outcome", positive)
-        return self._full_matrix().or_(by("truth", "predicted").sum(cells), on=())
+        full = self._full_matrix()
+        # A large matrix leaves out its zeros, but each class needs both its row and its column.
+        predicted = self._full_matrix(unequal("predicted", OTHER_CLASSES))
+        rows = copy_label(by("truth").sum(full), "truth", to="predicted")
+        columns = copy_label(by("predicted").sum(predicted), "predicted", to="truth")
+        return full.or_(rows.or_(columns) * 0).or_(by("truth", "predicted").sum(cells), on=())
 
-    def alarm(self) -> Query:
-        return by("class").max(self.fleet.gauge(names.RECALL_ALARM))
+    def alarm(self, figure: str) -> Query:
+        """The open classes, or else the state of each."""
+        metrics = names.ALARMS[figure]
+        is_open = _CLASS.max(self.fleet.gauge(metrics.is_open))
+        waiting = _CLASS.max(self.fleet.gauge(metrics.is_waiting)).equals(1) * WAITING
+        unknown = call("absent", self.fleet.select(names.STORE_UP.name).equals(1)) * UNKNOWN
+        return is_open.equals(OPEN).or_(unknown, on=()).or_(waiting.or_(is_open), on=())
 
-    def reference(self) -> Query:
-        return by("class").aggregate("avg", self.fleet.gauge(names.RECALL_REFERENCE))
+    def alarm_history(self, figure: str) -> Query:
+        """1 if it was open at any time since the point before, even between scrapes."""
+        metrics = names.ALARMS[figure]
+        seen = self.fleet.over("max_over_time", metrics.is_open, RATE_SPAN)
+        openings = self.fleet.increase(metrics.openings.name, _CLASS, RATE_SPAN)
+        return call("clamp", _CLASS.sum(openings) > 0, 1, 1).or_(_CLASS.max(seen))
+
+    def start_of_fall(self) -> Query:
+        """In milliseconds, while the recall alarm is open."""
+        since = self.fleet.gauge(names.ALARMS["recall"].since)
+        is_open = self.fleet.gauge(names.RECALL_ALARM).equals(1)
+        return _EVERYTHING.aggregate("min", since.and_(is_open)) * 1000
+
+    def leading_cause(self) -> Query:
+        causes = by("cause", "kind").sum(self.fleet.gauge(names.RECALL_ALARM_CAUSE))
+        return call("topk", 1, causes)
+
+    def reference(self, figure: str) -> Query:
+        return _CLASS.aggregate("avg", self.fleet.gauge(names.ALARMS[figure].reference))
 
     def open_slice_alarms(self) -> Query:
-        return self._slices.max(self.fleet.slice_gauge(names.RECALL_ALARM, self._slices)) > 0
+        """The other kinds of alarm are told from recall's by a label."""
 
-    def roc_auc(self) -> Query:
-        """An AUC cannot be pooled from AUCs, so each store and store-less replica has its own."""
-        sources = self.fleet.gauge(names.ROC_AUC, _WINDOW)
+        def of(figure: str) -> Query:
+            is_open = self.fleet.slice_gauge(names.ALARMS[figure].is_open, self._slices)
+            return self._slices.max(is_open) > 0
+
+        others = (
+            set_label(of(figure), "alarm", figure) for figure in ("precision", "positive_rate")
+        )
+        return reduce(Query.or_, others, of("recall"))
+
+    def unknown_window(self) -> Query:
+        return by("reason").max(self.fleet.gauge(names.WINDOW_UNKNOWN, _WINDOW)) > 0
+
+    def label_warnings(self) -> Query:
+        return by("reason").max(self.fleet.gauge(names.LABEL_WARNING)) > 0
+
+    def of_each_source(self, gauge: Metric) -> Query:
+        """For a figure that cannot be pooled: each store and store-less replica has its own."""
+        sources = self.fleet.gauge(gauge, _WINDOW)
         return by("source").max(call("label_join", sources, "source", "", "instance", "store"))
+
+    def label_rates(self) -> Query:
+        """Weighted by predictions: the window's with feedback, and without it those of all time."""
+
+        def pooled(window: str, predictions: Query) -> Query:
+            rates = without("window").sum(self.fleet.gauge(names.LABEL_RATE, window))
+            weights = without("window").sum(predictions)
+            return Share(by("predicted").sum(rates * weights), by("predicted").sum(weights)).value
+
+        in_window = self.fleet.gauge(names.WINDOW_PREDICTIONS, _WINDOW)
+        all_time = pooled(equal("window", "all"), self.fleet.gauge(names.PREDICTIONS))
+        return pooled(_WINDOW, in_window).or_(all_time.unless(in_window, on=()))
+
+    def maturity(self) -> Query:
+        return _EVERYTHING.aggregate("min", self.fleet.gauge(names.MATURITY, _WINDOW))
 
     def label_delay(self, quantile: float) -> Query:
         buckets = self.rate(names.LABEL_DELAY, kept=by("le"))
@@ -88,13 +178,24 @@ class Queries:
         """A label with a wrong id takes days to expire, but it joins the waiting ones at once."""
         matched = self.rate(names.LABEL_RESULTS, equal("result", "matched"))
         lost = self.rate(names.LABEL_RESULTS, one_of("result", "expired", "evicted"))
-        piling_up = _EVERYTHING.sum(self.fleet.change("deriv", names.PENDING_LABELS, _STEP))
+        piling_up = _EVERYTHING.sum(self.fleet.over("deriv", names.PENDING_LABELS, RATE_SPAN))
         return Share(matched, matched + call("clamp_min", lost + piling_up, 0)).value
 
     def errors(self) -> Query:
         """Not as `rate`: a replica that is cut off from its store has the most errors to tell."""
-        sources = self.fleet.increase(names.ERRORS.name, by("reason"), "5m")
-        return by("reason").sum(sources) > 0
+        return by("reason").sum(self.fleet.new_errors(RATE_SPAN)) > 0
 
-    def _full_matrix(self) -> Query:
-        return by("truth", "predicted").sum(self.fleet.gauge(names.WINDOW_MATRIX, _WINDOW))
+    def _of_class(self, gauge: Metric, outcomes: tuple[str, ...]) -> Query:
+        return _CLASS.sum(self.fleet.gauge(gauge, _WINDOW, one_of("outcome", *outcomes)))
+
+    def _slice_outcomes(self, *outcomes: str) -> Query:
+        chosen = (_WINDOW, one_of("outcome", *outcomes))
+        return self.fleet.slice_gauge(names.WINDOW_OUTCOMES, self._slices, *chosen)
+
+    def _effective_size(self, sizes: Metric, *outcomes: str) -> Query:
+        totals = self.fleet.outcomes(*outcomes, matchers=(_WINDOW,))
+        return figures.effective_size(totals, self.fleet.gauge(sizes, _WINDOW), _CLASS)
+
+    def _full_matrix(self, *matchers: str) -> Query:
+        cells = self.fleet.gauge(names.WINDOW_MATRIX, _WINDOW, *matchers)
+        return by("truth", "predicted").sum(cells)

@@ -1,14 +1,18 @@
 """The Prometheus rule file: recording rules that pool replicas, and the alerts on them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from hashlib import sha256
+from typing import Any, Literal
 
 import yaml
 
 from streameval.prometheus import checks
+from streameval.prometheus.rules.alarm_alerts import ALARMS, add_alarm_alerts
 from streameval.prometheus.rules.group import Group
 from streameval.prometheus.rules.label_alerts import add_label_alerts
-from streameval.prometheus.rules.model_alerts import add_model_alerts
+from streameval.prometheus.rules.model_alerts import add_abstention_alert, add_recall_floor
 from streameval.prometheus.rules.monitor_alerts import add_monitor_alerts
 from streameval.prometheus.rules.pooled import record_figures
 from streameval.prometheus.rules.settings import RuleSettings
@@ -26,7 +30,7 @@ def alert_rules(
     confidence: float = 0.99,
     max_abstention_rate: float = 0.05,
     min_match_rate: float = 0.5,
-    label_silence: str | timedelta = "1h",
+    label_silence: str | timedelta | None = None,
     wait: str | timedelta = "5m",
     period: str | timedelta = "15m",
     max_gap: str | timedelta = "5m",
@@ -35,6 +39,7 @@ def alert_rules(
     replica_labels: Iterable[str] = (),
     labels: Mapping[str, str] | None = None,
     runbook_url: str | None = None,
+    format: Literal["prometheus", "prometheusrule"] = "prometheus",
 ) -> str:
     """A Prometheus rule file, as YAML. A bad setting raises `ValueError`.
 
@@ -47,8 +52,9 @@ def alert_rules(
         confidence: How sure it must be that recall, abstentions or matches are past their limit.
         max_abstention_rate: The share of calls on which the model may abstain.
         min_match_rate: The share of labels that must find their prediction.
-        label_silence: How long labels may stay away.
-        wait: How long a condition must last before it alerts. The recall alarm does not wait.
+        label_silence: How long labels may stay away. By default an hour, or three days for a
+            monitor with `feedback`, whose labels are sparse and may pause for a weekend.
+        wait: How long a condition must last before it alerts. An open alarm does not wait.
         period: The span over which abstentions, matches, errors and openings are counted.
         max_gap: How long a replica that misses scrapes keeps its last values.
         forget_after: How long a vanished monitor keeps its alerts.
@@ -57,11 +63,15 @@ def alert_rules(
             Kubernetes's pod labels. Slices are pooled across them.
         labels: Labels to put on every alert, for routing.
         runbook_url: Where you publish docs/runbook.md. Alerts then link to their section.
+        format: `prometheusrule` wraps the rules in a resource for the Prometheus Operator.
 
     >>> "StreamevalRecallLow" in alert_rules(model="fraud", min_recall=0.8)
     True
     """
+    if format not in ("prometheus", "prometheusrule"):
+        raise ValueError(f"format must be 'prometheus' or 'prometheusrule', not {format!r}")
     labels = dict(labels or {})
+    silence, feedback_silence = ("1h", "3d") if label_silence is None else (label_silence,) * 2
     settings = RuleSettings(
         model=checks.optional_text("model", model),
         job=checks.optional_text("job", job),
@@ -70,7 +80,8 @@ def alert_rules(
         confidence=checks.fraction("confidence", confidence),
         max_abstention_rate=checks.fraction("max_abstention_rate", max_abstention_rate),
         min_match_rate=checks.fraction("min_match_rate", min_match_rate),
-        label_silence=checks.seconds("label_silence", label_silence),
+        label_silence=checks.seconds("label_silence", silence),
+        feedback_silence=checks.seconds("label_silence", feedback_silence),
         wait=0 if wait in _NO_WAIT else checks.seconds("wait", wait),
         period=checks.format_duration(checks.seconds("period", period)),
         max_gap=checks.seconds("max_gap", max_gap),
@@ -83,13 +94,42 @@ def alert_rules(
         },
         runbook_url=checks.optional_text("runbook_url", runbook_url),
     )
-    group = Group(settings)
-    pooled = record_figures(group)
-    add_model_alerts(group, pooled)
-    add_label_alerts(group, pooled)
-    add_monitor_alerts(group, pooled)
-    document = {"groups": [{"name": group.name, "rules": group.rules}]}
+    document: dict[str, Any] = {
+        "groups": [{"name": group.name, "rules": group.rules} for group in _groups(settings)]
+    }
+    if format == "prometheusrule":
+        document = {
+            "apiVersion": "monitoring.coreos.com/v1",
+            "kind": "PrometheusRule",
+            "metadata": {"name": _resource_name(settings)},
+            "spec": document,
+        }
     return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+def _groups(settings: RuleSettings) -> list[Group]:
+    """None may have over 20 rules, which is what Mimir and Azure Monitor take by default."""
+    alarms = []
+    for alarm in ALARMS:
+        alarms.append(Group(f"{alarm.words} alarm", settings))
+        add_alarm_alerts(alarms[-1], alarm)
+    figures, traffic, monitor = (Group(t, settings) for t in ("figures", "traffic", "monitor"))
+    recall = record_figures(figures)
+    if settings.min_recall is not None:
+        add_recall_floor(figures, recall, settings.min_recall)
+    add_abstention_alert(traffic)
+    add_label_alerts(traffic)
+    add_monitor_alerts(monitor)
+    return [*alarms, figures, traffic, monitor]
+
+
+def _resource_name(settings: RuleSettings) -> str:
+    """A name that Kubernetes takes, and that differs for each job and model."""
+    chosen = (settings.job, settings.model)
+    if not any(chosen):
+        return "streameval"
+    words = re.findall("[a-z0-9]+", " ".join(filter(None, chosen)).lower()[:40])
+    return "-".join(["streameval", *words, sha256(repr(chosen).encode()).hexdigest()[:8]])
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,17 +1,30 @@
-"""A rule group under construction. Prometheus evaluates its rules in the order they are added."""
+"""A rule group under construction.
 
+Prometheus evaluates a group's rules in the order they are added, but groups in any order. So a rule
+reads only what is exported and what its own group records. `Group.remembered` is the exception.
+"""
+
+from streameval.prometheus import names
 from streameval.prometheus.checks import format_duration
-from streameval.prometheus.fleet import REPLICA_LABELS, Fleet
+from streameval.prometheus.fleet import REACHED, REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
-from streameval.prometheus.promql import Query, equal, without
+from streameval.prometheus.promql import Query, call, equal, over, without
 from streameval.prometheus.rules.settings import RuleSettings
 from streameval.prometheus.rules.templates import literal
 
 Rule = dict[str, str | dict[str, str]]
 
+LAST_SEEN = "model:streameval_last_seen_timestamp_seconds:max"
+
+
+def recorded(metric: Metric, operation: str, level: str = "model") -> str:
+    """The name of a recorded series, in Prometheus's `level:metric:operation` form."""
+    return f"{level}:{metric.name.removesuffix('_total')}:{operation}"
+
 
 class Group:
-    def __init__(self, settings: RuleSettings) -> None:
+    def __init__(self, topic: str, settings: RuleSettings) -> None:
+        self.name = " ".join(filter(None, ["streameval", settings.job, settings.model, topic]))
         self.settings = settings
         self.rules: list[Rule] = []
         chosen = {"job": settings.job, "model": settings.model}
@@ -24,8 +37,17 @@ class Group:
         self.slices = replicas.keeping(*settings.group_by)
 
     @property
-    def name(self) -> str:
-        return " ".join(filter(None, ["streameval", self.settings.job, self.settings.model]))
+    def remembered(self) -> Query:
+        """Series for each model that is not yet forgotten, even if `LAST_SEEN` is a round late."""
+        lately = self.fleet.select(LAST_SEEN) > call("time") - self.settings.forget_after
+        return lately.or_(self.fleet.select(names.STORE_UP.name))
+
+    @property
+    def readable(self) -> Query:
+        """Series for each model whose counts can be read."""
+        cell = (equal("window", "all"), equal("outcome", "tp"), REACHED)
+        counts = self.fleet.select(names.WINDOW_OUTCOMES.name, *cell)
+        return over("last_over_time", counts, format_duration(self.settings.max_gap))
 
     def increase(self, counter: Metric, *matchers: str, by: tuple[str, ...] = ()) -> Query:
         """How far a counter has risen for each model in the last period."""

@@ -6,10 +6,9 @@ Each is a recording rule that reads its own last result. Its value is the latest
 from dataclasses import dataclass
 
 from streameval.prometheus.checks import format_duration
-from streameval.prometheus.figures import Share
+from streameval.prometheus.figures import Estimate
 from streameval.prometheus.promql import Query, over
 from streameval.prometheus.rules.group import Group
-from streameval.prometheus.rules.pooled import Pooled
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,33 +16,41 @@ class Condition:
     """A condition that is recorded under `name`."""
 
     group: Group
-    pooled: Pooled
     name: str
 
     @property
     def held(self) -> Query:
         return self.group.fleet.select(self.name)
 
-    def while_true(self, true: Query, *, evidence: Query) -> Query:
-        """Holds while `true`, and after that for as long as the model has no `evidence`."""
-        return self._record(true, self.held.unless(evidence, on=self.group.fleet.model_labels))
+    def while_true(self, true: Query, *, evidence: Query | None = None) -> Query:
+        """Holds while `true`, and after that for as long as the model has no `evidence`.
 
-    def while_under(self, share: Share, floor: float, *, gone: Query | None = None) -> Query:
+        By default, the evidence is that its counts can be read.
+        """
+        models = self.group.fleet.model_labels
+        return self._record(true, self.held.unless(evidence or self.group.readable, on=models))
+
+    def while_under(self, share: Estimate, floor: float, *, gone: Query | None = None) -> Query:
         """Holds from when a share is surely under `floor` until it is back, or is `gone`."""
         low, high = share.interval(self.group.settings.confidence)
         return self._until_back(share, high < floor, share.value >= floor, low >= floor, gone)
 
-    def while_over(self, share: Share, limit: float) -> Query:
+    def while_over(self, share: Estimate, limit: float) -> Query:
         """Holds from when a share is surely over `limit` until it is back."""
         low, high = share.interval(self.group.settings.confidence)
         return self._until_back(share, low > limit, share.value <= limit, high <= limit, None)
 
     def _until_back(
-        self, share: Share, surely_out: Query, within: Query, surely_in: Query, gone: Query | None
+        self,
+        share: Estimate,
+        surely_out: Query,
+        within: Query,
+        surely_in: Query,
+        gone: Query | None,
     ) -> Query:
         # The last few events of a draining window, or the first after a restart, prove nothing.
         memory = format_duration(self.group.settings.forget_after)
-        usual_volume = share.total >= over("max_over_time", share.total, memory) / 2
+        usual_volume = share.size >= over("max_over_time", share.size, memory) / 2
         back = surely_in.or_(within.and_(usual_volume))
         still_out = share.value.and_(self.held).or_(self.held).unless(back)
         return self._record(
@@ -51,5 +58,5 @@ class Condition:
         )
 
     def _record(self, true: Query, still_true: Query) -> Query:
-        remembered = still_true.and_(self.pooled.last_seen, on=self.group.fleet.model_labels)
+        remembered = still_true.and_(self.group.remembered, on=self.group.fleet.model_labels)
         return self.group.record(self.name, true.or_(remembered))

@@ -7,42 +7,62 @@ from streameval.prometheus.checks import format_duration
 from streameval.prometheus.figures import Share
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, one_of, over
-from streameval.prometheus.rules.group import Group
+from streameval.prometheus.rules.group import Group, recorded
 from streameval.prometheus.rules.holding import Condition
-from streameval.prometheus.rules.pooled import Pooled, recorded
 from streameval.prometheus.rules.templates import (
     FOUND_AS_COUNT,
     MODEL,
+    REASON,
     VALUE_AS_COUNT,
     VALUE_AS_DURATION,
     VALUE_AS_PERCENTAGE,
+    choose,
     lookup,
     percentage,
 )
 
 _UNMATCHED = one_of("result", "expired", "evicted")
+_WARNINGS = {
+    "uneven_by_class": "Some predicted classes get labels over twice as often as others, which "
+    'biases recall. Set feedback="sampled" or feedback="reported".',
+    "uneven_by_score": 'Review follows the score, which feedback="sampled" cannot correct. Make '
+    "the review queue a `by` name.",
+    "all_labelled": 'Every prediction has a label. With feedback="sampled", the unreviewed '
+    "predictions must be recorded too.",
+    "no_hits": 'No flagged positive has been reported. With feedback="reported", those must get '
+    "labels too.",
+}
 
 
-def add_label_alerts(group: Group, pooled: Pooled) -> None:
-    _labels_stopped(group, pooled)
-    _few_labels_match(group, pooled)
-    _join_full(group, pooled)
+def add_label_alerts(group: Group) -> None:
+    _labels_stopped(group)
+    _few_labels_match(group)
+    _join_full(group)
+    _label_warning(group)
 
 
-def _labels_stopped(group: Group, pooled: Pooled) -> None:
-    fleet, silence = group.fleet, group.settings.label_silence
+def _labels_stopped(group: Group) -> None:
+    fleet, settings, models = group.fleet, group.settings, group.fleet.model_labels
     name = recorded(names.LAST_LABEL, "arrival")
-    arrival = group.record(
-        name, _last_arrival(group, name).and_(pooled.last_seen, on=fleet.model_labels)
+    arrival = group.record(name, _last_arrival(group, name).and_(group.remembered, on=models))
+    feedback = Condition(group, "model:streameval_feedback:on")
+    feedback.while_true(fleet.by().aggregate("group", fleet.gauge(names.WINDOW_PREDICTIONS)))
+    silence = call("floor", call("time") - arrival)
+    limit = lookup(
+        feedback.name,
+        format_duration(settings.feedback_silence),
+        otherwise=format_duration(settings.label_silence),
     )
     group.alert(
         "StreamevalLabelsStopped",
-        call("floor", call("time") - arrival) > silence,
+        (silence > settings.label_silence)
+        .unless(feedback.held)
+        .or_(silence > settings.feedback_silence),
         at_once=True,  # the silence is the wait
         severity="warning",
         summary=f"{MODEL} is getting no labels",
-        description=f"No label has come for {VALUE_AS_DURATION}, and the limit is "
-        f"{format_duration(silence)}. A drop in recall would go unseen.",
+        description=f"No label has come for {VALUE_AS_DURATION}, and the limit is {limit}. "
+        "A drop in recall would go unseen.",
     )
 
 
@@ -58,7 +78,7 @@ def _last_arrival(group: Group, name: str) -> Query:
 
     # With a default label, predictions that time out become outcomes although no label came.
     from_updates = rising(names.OUTCOMES).unless(rising(names.PREDICTION_RESULTS, _UNMATCHED))
-    arriving = rising(names.LABEL_RESULTS, one_of("result", "matched", "duplicate"))
+    arriving = rising(names.LABEL_RESULTS, one_of("result", "matched", "duplicate", "corrected"))
     before = over("last_over_time", fleet.select(name), format_duration(settings.forget_after))
     stamped = fleet.select(names.LAST_LABEL.name)
     in_use = model.max((fleet.select(names.PREDICTIONS.name) > 0).or_(stamped))
@@ -67,7 +87,7 @@ def _last_arrival(group: Group, name: str) -> Query:
     return model.max((counted > so_far).or_(so_far).or_(stamped <= now))
 
 
-def _few_labels_match(group: Group, pooled: Pooled) -> None:
+def _few_labels_match(group: Group) -> None:
     fleet, period, floor = group.fleet, group.settings.period, group.settings.min_match_rate
     waiting = group.record(
         recorded(names.PENDING_LABELS, "sum"), fleet.by().sum(fleet.gauge(names.PENDING_LABELS))
@@ -80,10 +100,10 @@ def _few_labels_match(group: Group, pooled: Pooled) -> None:
     unmatched = group.increase(names.LABEL_RESULTS, _UNMATCHED) + over("delta", waiting, period)
     name = f"model:streameval_labels:increase{period}"
     labels = group.record(name, matched + call("clamp_min", unmatched, 0))
-    condition = Condition(group, pooled, "model:streameval_labels_matched:under_floor")
+    condition = Condition(group, "model:streameval_labels_matched:under_floor")
     group.alert(
         "StreamevalFewLabelsMatch",
-        condition.while_under(Share(matched, labels), floor),
+        condition.while_under(Share(matched, labels).estimate, floor),
         severity="warning",
         summary=f"Few labels of {MODEL} find their prediction",
         description=f"{VALUE_AS_PERCENTAGE} of labels matched a prediction, and the floor is "
@@ -91,17 +111,29 @@ def _few_labels_match(group: Group, pooled: Pooled) -> None:
     )
 
 
-def _join_full(group: Group, pooled: Pooled) -> None:
+def _join_full(group: Group) -> None:
     evicted = equal("result", "evicted")
     evictions = group.increase(names.PREDICTION_RESULTS, evicted) + group.increase(
         names.LABEL_RESULTS, evicted
     )
-    condition = Condition(group, pooled, "model:streameval_evictions:rising")
+    condition = Condition(group, "model:streameval_evictions:rising")
     group.alert(
         "StreamevalJoinFull",
-        condition.while_true(evictions > 0, evidence=pooled.outcomes),
+        condition.while_true(evictions > 0),
         severity="warning",
         summary=f"{MODEL} is dropping predictions or labels that wait for a match",
         description=f"More than max_pending are waiting. Evicted in {group.settings.period}: "
         f"{VALUE_AS_COUNT}.",
+    )
+
+
+def _label_warning(group: Group) -> None:
+    warnings = group.fleet.by("reason").max(group.fleet.gauge(names.LABEL_WARNING))
+    condition = Condition(group, recorded(names.LABEL_WARNING, "max"))
+    group.alert(
+        "StreamevalLabelWarning",
+        condition.while_true(warnings.equals(1)),
+        severity="warning",
+        summary=f"The labels of {MODEL} make its figures doubtful: {REASON}",
+        description=choose("$labels.reason", _WARNINGS),
     )

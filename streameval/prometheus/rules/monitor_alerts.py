@@ -1,17 +1,29 @@
 """Alerts that say the monitoring itself is at fault."""
 
+from functools import reduce
+
 from streameval.errors import Reason
 from streameval.prometheus import names
 from streameval.prometheus.checks import format_duration
 from streameval.prometheus.fleet import PROCESS
-from streameval.prometheus.promql import call, equal, one_of, over
-from streameval.prometheus.rules.group import Group
+from streameval.prometheus.promql import (
+    Query,
+    by,
+    call,
+    equal,
+    one_of,
+    over,
+    select,
+    set_label,
+    unequal,
+)
+from streameval.prometheus.rules.group import LAST_SEEN, Group, recorded
 from streameval.prometheus.rules.holding import Condition
-from streameval.prometheus.rules.pooled import POSITIVES, Pooled, recorded
 from streameval.prometheus.rules.templates import (
     FOUND_AS_COUNT,
     MODEL,
     REASON,
+    TARGET_LABEL,
     VALUE_AS_COUNT,
     VALUE_AS_DURATION,
     literal,
@@ -22,17 +34,27 @@ _LOSSES = (Reason.INVALID_EVENT, Reason.WRAPPER_FAULT, Reason.BUFFER_OVERFLOW, R
 _FAULTS = (Reason.CALLBACK_FAULT, Reason.SCRAPE_FAULT)
 
 
-def add_monitor_alerts(group: Group, pooled: Pooled) -> None:
-    _errors(group, pooled)
-    _store_down(group, pooled)
-    _vanished(group, pooled)
-    _not_found(group, pooled)
+def add_monitor_alerts(group: Group) -> None:
+    last_seen = _record_last_seen(group)
+    _errors(group)
+    _store_down(group)
+    _vanished(group, last_seen)
+    _not_found(group, last_seen)
+    _label_clash(group)
 
 
-def _errors(group: Group, pooled: Pooled) -> None:
+def _record_last_seen(group: Group) -> Query:
+    fleet, forget_after = group.fleet, group.settings.forget_after
+    now = fleet.by().max(call("timestamp", fleet.select(names.STORE_UP.name)))
+    before = over("last_over_time", fleet.select(LAST_SEEN), format_duration(forget_after))
+    return group.record(LAST_SEEN, now.or_(before > call("time") - forget_after))
+
+
+def _errors(group: Group) -> None:
     fleet = group.fleet
-    errors = group.increase(names.ERRORS, one_of("reason", *_LOSSES, *_FAULTS), by=("reason",))
-    condition = Condition(group, pooled, recorded(names.ERRORS, "rising"))
+    reasons = one_of("reason", *_LOSSES, *_FAULTS, Reason.CLOCK_SKEW)
+    errors = fleet.by("reason").sum(fleet.new_errors(group.settings.period, reasons))
+    condition = Condition(group, recorded(names.ERRORS, "rising"))
     condition.while_true(errors > 0, evidence=fleet.select(names.ERRORS.name))
     description = f"Errors with reason {REASON} in {group.settings.period}: {VALUE_AS_COUNT}."
     group.alert(
@@ -49,16 +71,23 @@ def _errors(group: Group, pooled: Pooled) -> None:
         summary=f"The monitor of {MODEL} has a fault",
         description=f"{description} The application's log has the exception.",
     )
+    group.alert(
+        "StreamevalClockSkew",
+        fleet.select(condition.name, equal("reason", Reason.CLOCK_SKEW)),
+        severity="warning",
+        summary=f"A host of {MODEL} has a wrong clock",
+        description="Its time differs from the store's. That host's log says by how much.",
+    )
 
 
-def _store_down(group: Group, pooled: Pooled) -> None:
+def _store_down(group: Group) -> None:
     fleet = group.fleet
     up = fleet.select(names.STORE_UP.name)
     # Matched by process, as `store` changes when a process first reaches its store.
     latest = up.or_(over("last_over_time", up, format_duration(group.settings.max_gap)), on=PROCESS)
     buffered = recorded(names.BUFFERED_EVENTS, "sum")
     group.record(buffered, fleet.by().sum(fleet.select(names.BUFFERED_EVENTS.name)))
-    condition = Condition(group, pooled, recorded(names.STORE_UP, "replicas_down"))
+    condition = Condition(group, recorded(names.STORE_UP, "replicas_down"))
     group.alert(
         "StreamevalStoreDown",
         condition.while_true(fleet.by().aggregate("count", latest.equals(0)), evidence=up),
@@ -69,9 +98,9 @@ def _store_down(group: Group, pooled: Pooled) -> None:
     )
 
 
-def _vanished(group: Group, pooled: Pooled) -> None:
+def _vanished(group: Group, last_seen: Query) -> None:
     fleet = group.fleet
-    absence = call("floor", call("time") - pooled.last_seen)
+    absence = call("floor", call("time") - last_seen)
     group.alert(
         "StreamevalMonitorVanished",
         absence.unless(fleet.select(names.STORE_UP.name), on=fleet.model_labels),
@@ -81,23 +110,44 @@ def _vanished(group: Group, pooled: Pooled) -> None:
     )
 
 
-def _not_found(group: Group, pooled: Pooled) -> None:
+def _not_found(group: Group, last_seen: Query) -> None:
     """A mistyped name would otherwise give rules that can never fire."""
-    fleet, window = group.fleet, group.settings.window
-    sought = literal(str(fleet.select(names.STORE_UP.name)))
+    sought = literal(str(group.fleet.select(names.STORE_UP.name)))
     group.alert(
         "StreamevalMonitorNotFound",
-        call("absent", pooled.last_seen),
+        call("absent", last_seen),
         severity="warning",
         summary="The streameval rules have no monitor to watch",
         description=f"Prometheus has no series {sought}.",
     )
-    if window is not None:
-        chosen = fleet.select(POSITIVES, equal("window", window))
-        group.alert(
-            "StreamevalWindowNotFound",
-            fleet.by().max(pooled.recall.total).unless(chosen, on=fleet.model_labels),
-            severity="warning",
-            summary=f"The recall floor of {MODEL} is not being checked",
-            description=f"The monitor has no window {literal(window)}.",
-        )
+
+
+def _label_clash(group: Group) -> None:
+    """Where a target has a label of the same name as ours, Prometheus renames ours."""
+    settings = group.settings
+    job = [equal("job", settings.job)] if settings.job else []
+    model = (
+        equal("exported_model", settings.model) if settings.model else unequal("exported_model", "")
+    )
+    clashes = {"model": select(names.STORE_UP.name, *job, model)}
+    # A target's `store` makes replicas look shared even if there is none of ours to rename.
+    clashes["store"] = select("up", unequal("store", "")).and_(
+        group.fleet.select(names.STORE_UP.name), on=("job", "instance", "store")
+    )
+    for metric in (names.WINDOW_OUTCOMES, *names.METRICS):
+        for label in metric.labels:
+            renamed = group.fleet.select(metric.name, unequal(f"exported_{label}", ""))
+            clashes.setdefault(label, renamed)
+    jobs = by("job", *settings.group_by)
+    found = (
+        set_label(jobs.aggregate("group", series), "target_label", label)
+        for label, series in clashes.items()
+    )
+    group.alert(
+        "StreamevalTargetLabelClash",
+        reduce(Query.or_, found),
+        severity="warning",
+        summary=f"A target label hides the {TARGET_LABEL} label of streameval",
+        description="Series that should be apart are merged, so figures may be wrong and alerts "
+        f"silent. Drop or rename the target label {TARGET_LABEL}, or set honor_labels: true.",
+    )

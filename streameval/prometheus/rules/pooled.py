@@ -1,56 +1,57 @@
 """Recording rules for a model's figures: counts are pooled over replicas, and then divided."""
 
-from dataclasses import dataclass
-
 from streameval.prometheus import figures, names
-from streameval.prometheus.checks import format_duration
-from streameval.prometheus.figures import Share
+from streameval.prometheus.figures import Estimate, Share
 from streameval.prometheus.names import Metric
-from streameval.prometheus.promql import Grouping, Query, call, one_of, over, without
-from streameval.prometheus.rules.group import Group
+from streameval.prometheus.promql import Query, one_of, without
+from streameval.prometheus.rules.group import Group, recorded
 
-LAST_SEEN = "model:streameval_last_seen_timestamp_seconds:max"
 POSITIVES = "model:streameval_window_positives:sum"
 
 
-def recorded(metric: Metric, operation: str, level: str = "model") -> str:
-    """The name of a recorded series, in Prometheus's `level:metric:operation` form."""
-    return f"{level}:{metric.name.removesuffix('_total')}:{operation}"
-
-
-@dataclass(frozen=True, slots=True)
-class Pooled:
-    """The recorded series that several alerts build on."""
-
-    last_seen: Query  # for each model that is not yet forgotten
-    outcomes: Query  # for each model whose counts can be read
-    recall: Share
-
-
-def record_figures(group: Group) -> Pooled:
+def record_figures(group: Group) -> Estimate:
+    """The figures that no alarm quotes. Returns recall, for the floor."""
     fleet = group.fleet
-    window, each_class = fleet.by("window"), fleet.by("window", "class")
-    last_seen = _record_last_seen(group)
+    window = fleet.by("window")
 
-    outcomes = _record_sum(group, names.WINDOW_OUTCOMES)
-    count = _counter(group, recorded(names.WINDOW_OUTCOMES, "sum"), each_class)
+    count = _record_outcomes(group, names.WINDOW_OUTCOMES)
+    amount = _record_outcomes(group, names.WINDOW_AMOUNT)
     matrix = _record_sum(group, names.WINDOW_MATRIX)
     cost = Share(_record_sum(group, names.WINDOW_COST), figures.size(count, window))
-    recall = Share(count("tp"), group.record(POSITIVES, count("tp", "fn")))
-    group.record(recorded(names.RECALL, "ratio"), recall.value)
-    group.record(recorded(names.PRECISION, "ratio"), figures.precision(count).value)
     group.record(recorded(names.F1, "ratio"), figures.f1(count))
     group.record(recorded(names.ACCURACY, "ratio"), figures.accuracy(count, matrix, window))
     group.record(recorded(names.COST, "mean"), cost.value)
-    _record_slice_recall(group)
-    return Pooled(last_seen, outcomes, recall)
+    group.record(recorded(names.RECALL_BY_AMOUNT, "ratio"), figures.recall(amount).value)
+
+    positives = group.record(POSITIVES, count("tp", "fn"))
+    size = figures.effective_size(
+        fleet.outcomes("tp", "fn"), fleet.gauge(names.EFFECTIVE_POSITIVES), window.keeping("class")
+    )
+    return Estimate(
+        Share(count("tp"), positives).value,
+        group.record(recorded(names.EFFECTIVE_POSITIVES, "pooled"), size),
+    )
 
 
-def _record_last_seen(group: Group) -> Query:
-    fleet, forget_after = group.fleet, group.settings.forget_after
-    now = fleet.by().max(call("timestamp", fleet.select(names.STORE_UP.name)))
-    before = over("last_over_time", fleet.select(LAST_SEEN), format_duration(forget_after))
-    return group.record(LAST_SEEN, now.or_(before > call("time") - forget_after))
+def record_recall(group: Group) -> None:
+    group.record(recorded(names.RECALL, "ratio"), figures.recall(_exported(group)).value)
+    name = recorded(names.WINDOW_OUTCOMES, "sum", "slice")
+    sources = group.fleet.slice_gauge(names.WINDOW_OUTCOMES, group.slices)
+    group.record(name, group.slices.sum(sources))
+    recall = figures.recall(_recorded(group, name))
+    group.record(recorded(names.RECALL, "ratio", "slice"), recall.value)
+
+
+def record_precision(group: Group) -> None:
+    group.record(recorded(names.PRECISION, "ratio"), figures.precision(_exported(group)).value)
+
+
+def record_positive_rate(group: Group) -> str:
+    """Over the last period. Returns the name of the series."""
+    name = f"model:streameval_positive_rate:ratio{group.settings.period}"
+    predictions = group.increase(names.PREDICTIONS, by=("predicted",))
+    group.record(name, figures.positive_rate(predictions, group.fleet.by()))
+    return name
 
 
 def _record_sum(group: Group, metric: Metric) -> Query:
@@ -58,13 +59,15 @@ def _record_sum(group: Group, metric: Metric) -> Query:
     return group.record(recorded(metric, "sum"), pooled)
 
 
-def _record_slice_recall(group: Group) -> None:
-    name = recorded(names.WINDOW_OUTCOMES, "sum", "slice")
-    sources = group.fleet.slice_gauge(names.WINDOW_OUTCOMES, group.slices)
-    group.record(name, group.slices.sum(sources))
-    count = _counter(group, name, without("outcome"))
-    group.record(recorded(names.RECALL, "ratio", "slice"), figures.recall(count).value)
+def _record_outcomes(group: Group, metric: Metric) -> figures.Count:
+    _record_sum(group, metric)
+    return _recorded(group, recorded(metric, "sum"))
 
 
-def _counter(group: Group, name: str, kept: Grouping) -> figures.Count:
-    return lambda *outcomes: kept.sum(group.fleet.select(name, one_of("outcome", *outcomes)))
+def _recorded(group: Group, name: str) -> figures.Count:
+    select = group.fleet.select
+    return lambda *outcomes: without("outcome").sum(select(name, one_of("outcome", *outcomes)))
+
+
+def _exported(group: Group) -> figures.Count:
+    return lambda *outcomes: group.fleet.by("window", "class").sum(group.fleet.outcomes(*outcomes))

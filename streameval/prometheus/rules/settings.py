@@ -14,6 +14,7 @@ class RuleSettings:
     max_abstention_rate: float
     min_match_rate: float
     label_silence: int  # seconds
+    feedback_silence: int  # the same, for a monitor with feedback
     wait: int  # seconds
     period: str  # as Prometheus writes it
     max_gap: int  # seconds
