@@ -77,11 +77,12 @@ def speed(work: str, log: Path, labels: Path | None = None) -> Result:
     ours, theirs = side_by_side(replay, peers, rounds=3)
     assert matrices["replay"] == matrices["peers"], matrices
     detail = f"{ours:.1f} s; pandas and scikit-learn {theirs:.1f} s"
-    return Result(f"replay {ROWS:,} rows: {work}", ours / theirs, "x the time", detail, at_most=2)
+    return Result(f"replay {ROWS:,} rows: {work}", ours / theirs, "x the time", detail, at_most=1.5)
 
 
-def peak_megabytes(log: Path) -> float:
-    command = [sys.executable, "-c", PEAK_MEMORY, sys.executable, "-m", "streameval", "replay", log]
+def peak_megabytes(*arguments: str | Path) -> float:
+    replay = [sys.executable, "-m", "streameval", "replay", *arguments]
+    command = [sys.executable, "-c", PEAK_MEMORY, *replay]
     peak = int(subprocess.run(command, check=True, capture_output=True).stdout)
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
@@ -90,6 +91,14 @@ def memory(work: str, log: Path, shorter_log: Path) -> Result:
     long, short = peak_megabytes(log), peak_megabytes(shorter_log)
     detail = f"{long:.0f} MB for {ROWS:,} rows; {short:.0f} MB for {FEWER_ROWS:,}"
     return Result(f"peak memory: {work}", long / short, "x", detail, at_most=1.5)
+
+
+def save_apart(log: pa.Table, folder: Path) -> tuple[Path, Path]:
+    """The predictions, and the labels in another order."""
+    labels = log.select(["id", "y_true"]).take(np.random.default_rng(2).permutation(len(log)))
+    return save(log.drop_columns(["y_true"]), folder / "log.csv"), save(
+        labels, folder / "labels.csv"
+    )
 
 
 def run() -> Iterator[Result]:
@@ -103,10 +112,9 @@ def run() -> Iterator[Result]:
             log = save(make(ROWS), folder / f"log.{suffix}")
             yield speed(work, log)
             yield memory(work, log, save(make(FEWER_ROWS), folder / f"short.{suffix}"))
-        table = numeric_log(ROWS)
-        shuffled = table.select(["id", "y_true"]).take(np.random.default_rng(2).permutation(ROWS))
-        yield speed(
-            "CSV joined to shuffled labels",
-            save(table.drop_columns(["y_true"]), folder / "log.csv"),
-            save(shuffled, folder / "labels.csv"),
+        yield speed("CSV joined to shuffled labels", *save_apart(numeric_log(ROWS), folder))
+        log, labels = save_apart(text_log(ROWS), folder)
+        peak = peak_megabytes(log, "--labels", labels)
+        yield Result(
+            f"peak memory: {ROWS:,} random ids joined to as many", peak, "MB", at_most=1000
         )

@@ -2,12 +2,14 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Iterable
 from dataclasses import fields
 from importlib.util import find_spec
 
 from streameval.cli.errors import CommandError
+from streameval.cli.export import STORE_VARIABLE
 from streameval.replay.settings import ReplaySettings, Role
 
 FORMATS = "CSV, TSV, JSON Lines or Parquet; several files, a folder, or - for stdin"
@@ -42,6 +44,20 @@ def add_reading_arguments(
     add("--encoding", type=_encoding, help="such as cp1251 (default: detected)")
     add("--skip-bad-rows", action="store_true", help="count unreadable rows and go on")
     return reading
+
+
+def add_store_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the stored monitor").add_argument
+    add("--store", metavar="URL", help=f"sqlite:///PATH or redis://...; or set {STORE_VARIABLE}")
+    add("--model", metavar="NAME", help="the monitor's name")
+
+
+def settle_store(arguments: argparse.Namespace) -> None:
+    arguments.store = arguments.store or os.environ.get(STORE_VARIABLE)
+    if not arguments.store or not arguments.model:
+        raise CommandError(
+            f"name the monitor with --model, and its store with --store or in {STORE_VARIABLE}."
+        )
 
 
 def settings_from(arguments: argparse.Namespace) -> ReplaySettings:

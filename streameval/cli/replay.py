@@ -56,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--feedback", choices=("sampled", "reported"), help="how labels come, if not for all")
     add("--label-timeout", type=_span, metavar="SPAN", help="the longest wait (default: 7d)")
     add("--relabel", action="store_true", help="a later label for an id replaces the earlier")
+    logs.add_store_arguments(parser)
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
@@ -100,11 +101,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_flags(arguments: argparse.Namespace) -> None:
     if arguments.costs and arguments.costs.per_unit_amount and not arguments.amount:
         raise CommandError("a --cost by amount needs --amount COLUMN.")
-    if arguments.feedback == "reported" and not arguments.label_time:
-        raise CommandError(
-            "--feedback reported learns how late labels come, so it needs --label-time COLUMN. "
-            "If every report is in by now, pass --default-label instead."
-        )
+    if arguments.store or arguments.model:
+        logs.settle_store(arguments)
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import streameval as se
 from streameval.event import OTHER_VALUE
-from streameval.inputs.scalars import MISSING_VALUE
 from streameval.replay.columns import normalised
 from streameval.replay.errors import quoted
 from streameval.replay.log import LabelCounts, Log
@@ -82,7 +81,7 @@ def gather(
     )
     has_positive = log.classes.positive is not None
     ranked_by = "recall" if has_positive else "accuracy"
-    slices = _rank_slices(log, playback.monitor, ranked_by)
+    slices = _rank_slices(playback, ranked_by)
     best_threshold = overall.best_threshold() if log.scored else math.nan
     return Findings(
         settings=settings,
@@ -114,14 +113,16 @@ def gather(
         notes=[
             *log.notes,
             *(note for note in overall.notes if not (is_exact and "bins" in note)),
-            *_caveats(log, overall, slices, is_exact),
+            *_caveats(log, playback, overall, slices, is_exact),
         ],
     )
 
 
 def _caveats(
-    log: Log, overall: se.Snapshot, slices: list[SliceResult], is_exact: bool
+    log: Log, playback: Playback, overall: se.Snapshot, slices: list[SliceResult], is_exact: bool
 ) -> Iterator[str]:
+    if late := playback.count_late_labels():
+        yield f"Labels that came after --label-timeout, and so do not count: {late:,}."
     if log.scored and overall.n and not is_exact:
         yield "ROC AUC and average precision are the monitor's, from its bins of scores."
     if log.scored and (scored := overall.at_threshold(0).n) < overall.n:
@@ -172,20 +173,12 @@ def _figures(
         )
 
 
-def _rank_slices(log: Log, monitor: se.Monitor, figure: str) -> list[SliceResult]:
+def _rank_slices(playback: Playback, figure: str) -> list[SliceResult]:
     """By the top of the interval, so that one miss in a tiny slice does not head the list."""
-    if not log.predictions.slicings:
-        return []
-    texts = {
-        column: {str(code): value or MISSING_VALUE for value, code in vocabulary.codes.items()}
-        for column, vocabulary in log.predictions.slicings.items()
-    }
+    monitor = playback.monitor
     slices = [
         SliceResult(
-            {
-                name: texts[name].get(code, OTHER_VALUE)
-                for name, code in zip(texts, codes, strict=True)
-            },
+            playback.slice_named(dict(zip(monitor.settings.by, codes, strict=True))),
             snapshot,
             snapshot.interval(figure),
         )

@@ -1,10 +1,11 @@
 """A log played through a monitor, noting what the monitor says on the way."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import repeat
+from logging import LogRecord
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 import streameval as se
+from streameval.codes import EVICTED, EXPIRED, LABELS, PENDING
 from streameval.durations import parse_duration
+from streameval.errors import logger
 from streameval.replay.cells.classes import NO_CLASS
 from streameval.replay.errors import ROWS_PER_FILE, ReplayError
 from streameval.replay.log import Log
@@ -22,10 +25,12 @@ from streameval.replay.settings import ReplaySettings, Role
 from streameval.settings import MAX_PENDING
 
 DEFAULT_WINDOW = 5_000
+_NAME = "the replay"
 _READINGS = 400
 _CELLS_READ = 10_000_000  # a reading copies the whole matrix, so many classes get fewer readings
 _CLOCK_STEPS = (15, 60, 300, 900, 3_600, 21_600, 86_400)  # seconds
 _STEPS_PER_READING = 15
+_UNTIMED_ROWS_A_SECOND = 1_000
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
@@ -49,12 +54,14 @@ class Reading(NamedTuple):
     cost: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Episode:
     class_name: str
     reference: float
     opened: Moment
     closed: Moment | None = None
+    diagnosis: se.Diagnosis | None = None  # in the log's own names
+    rows_before: int | None = None  # in a log without times, how many came before the fall
 
 
 class Playback:
@@ -71,17 +78,21 @@ class Playback:
         self._projects = settings.feedback is not None
         self._position = self._outcomes = self._row = 0
         self._now = float(log.start) if log.timed else 0.0
-        self._changes: list[se.AlarmChange] = []
+        self._changes: list[tuple[se.AlarmChange, se.Diagnosis | None]] = []
         self._open: dict[Hashable, int] = {}  # by class, the open alarm's position in `alarms`
-        self._slice_keys = [slice_key(i) for i in range(len(log.predictions.slicings))]
+        self._slicings = {
+            slice_key(position): (name, vocabulary.texts())
+            for position, (name, vocabulary) in enumerate(log.predictions.slicings.items())
+        }
+        logger.addFilter(_is_not_playback)
         try:
             self.monitor = se.Monitor(
-                "replay",
+                _NAME,
                 **monitor_settings(log, settings, range(len(log.classes.names)), self.window),
-                by=self._slice_keys,
+                by=self._slicings,
                 max_slices=_count_slices(log),
                 max_pending=min(MAX_PENDING, log.size + (log.labels.rows if log.labels else 0)),
-                on_alarm=self._changes.append,
+                on_alarm=lambda change: self._changes.append((change, self.monitor.diagnose())),
                 clock=lambda: self._now,
             )
         except ValueError as error:
@@ -102,6 +113,19 @@ class Playback:
         if not self.readings or self.readings[-1].moment != self._here():
             self._take_reading()
         self.readings = self.readings[:: -math.ceil(len(self.readings) / (readings + 1))][::-1]
+
+    def count_late_labels(self) -> int:
+        """The labels that have a prediction in the log, and found none in the monitor."""
+        if not self._log.has_label_times:
+            return 0
+        counts, labels = join_counts(self.monitor), self._log.label_counts
+        lone = sum(counts[LABELS + result] for result in (PENDING, EXPIRED, EVICTED))
+        return max(0, lone - (labels.unmatched if labels else 0))
+
+    def slice_named(self, codes: Mapping[str, str]) -> dict[str, str]:
+        """A slice of the monitor's, in the log's own words."""
+        pairs = ((*self._slicings[key], code) for key, code in codes.items())
+        return {name: texts[int(code) if code.isdecimal() else -1] for name, texts, code in pairs}
 
     def _by_rows(
         self, batches: Iterator[pa.RecordBatch], readings: int
@@ -136,22 +160,24 @@ class Playback:
         columns = {name: batch[name].to_numpy() for name in batch.schema.names}
         truth = self._log.classes.with_default(columns[Role.TRUTH])
         times = columns.get(Role.TIME)
-        if times is not None:
-            self._now = float(times[-1])
+        if times is None:  # the diagnosis says when a fall began, so a row's place stands in
+            times = (self._position + np.arange(len(batch))) / _UNTIMED_ROWS_A_SECOND
+        self._now = float(times[-1])
         said = predictions_in(batch, self._log)
         self.monitor.update_many(
             with_nan(truth),
             **said,
             timestamp=times,
-            by={key: columns[key] for key in self._slice_keys} or None,
+            by={key: columns[key] for key in self._slicings} or None,
         )
         answered = _answered(said)
         is_outcome = answered & (truth != NO_CLASS)
         while self._changes and not self._projects:
-            change = self._changes.pop(0)
+            change, diagnosis = self._changes.pop(0)
             index = int(np.flatnonzero(is_outcome)[change.outcomes - self._outcomes - 1])
-            time = None if times is None else float(times[index])
-            self._note(change, self._moment(index + 1, int(columns[ROW][index]), time))
+            self._note(
+                change, diagnosis, self._moment(index + 1, columns[ROW][index], times[index])
+            )
         self.answered += int(np.count_nonzero(answered))
         self._outcomes += int(np.count_nonzero(is_outcome))
         self._position += len(batch)
@@ -162,11 +188,11 @@ class Playback:
         """One call for each, as in a service, for the order decides when the alarm opens."""
         said = predictions_in(batch, self._log)
         self.answered += int(np.count_nonzero(_answered(said)[batch[Role.TRUTH].to_numpy() < 0]))
-        names = [Role.ID, Role.TIME, Role.TRUTH, ROW, *self._slice_keys]
+        names = [Role.ID, Role.TIME, Role.TRUTH, ROW, *self._slicings]
         columns = [repeat(None) if each is None else each.tolist() for each in said.values()]
         columns += [batch[name].to_numpy(zero_copy_only=False).tolist() for name in names]
         slice_of = cache(
-            lambda *by: self.monitor.slice(**dict(zip(self._slice_keys, by, strict=True)))
+            lambda *by: self.monitor.slice(**dict(zip(self._slicings, by, strict=True)))
         )
         for predicted, score, amount, key, time, truth, row, *by in zip(*columns, strict=False):
             self._now = time
@@ -185,29 +211,47 @@ class Playback:
     def _take_reading(self) -> None:
         now = self.monitor.snapshot(self.window)
         self._note_changes()
+        if self._open:  # more positives make a surer diagnosis
+            self._explain(self.monitor.diagnose())
         self.readings.append(
             Reading(self._here(), now.n, now.recall, now.precision, now.accuracy, now.cost)
         )
 
     def _note_changes(self) -> None:
         while self._changes:
-            self._note(self._changes.pop(0), self._here())
+            self._note(*self._changes.pop(0), self._here())
 
-    def _note(self, change: se.AlarmChange, moment: Moment) -> None:
+    def _note(self, change: se.AlarmChange, diagnosis: se.Diagnosis | None, moment: Moment) -> None:
         if change.open:
             self._open[change.class_] = len(self.alarms)
             name = self._log.classes.names[int(str(change.class_))]
             self.alarms.append(Episode(name, change.reference, moment))
+            self._explain(diagnosis)
         elif (opening := self._open.pop(change.class_, None)) is not None:
-            self.alarms[opening] = replace(self.alarms[opening], closed=moment)
+            self.alarms[opening].closed = moment
+
+    def _explain(self, found: se.Diagnosis | None) -> None:
+        if found is None or found.class_ not in self._open:
+            return
+        episode, timed = self.alarms[self._open[found.class_]], self._log.timed
+        causes = [replace(cause, slice=self.slice_named(cause.slice)) for cause in found.causes]
+        since = found.since if timed else math.nan
+        episode.diagnosis = replace(found, class_=episode.class_name, causes=causes, since=since)
+        if not timed and math.isfinite(found.since):
+            episode.rows_before = round(found.since * _UNTIMED_ROWS_A_SECOND)
 
     def _here(self) -> Moment:
-        return self._moment(0, self._row, self._now if self._log.timed else None)
+        return self._moment(0, self._row, self._now)
 
-    def _moment(self, ahead: int, row: int, time: float | None) -> Moment:
+    def _moment(self, ahead: int, row: int, time: float) -> Moment:
         files = self._log.predictions.bad_rows.files
         file = files[row // ROWS_PER_FILE] if len(files) > 1 else None
-        return Moment(self._position + ahead, row % ROWS_PER_FILE, time, file)
+        return Moment(
+            self._position + ahead,
+            int(row % ROWS_PER_FILE),
+            float(time) if self._log.timed else None,
+            file,
+        )
 
 
 def monitor_settings(
@@ -231,6 +275,11 @@ def monitor_settings(
     }
 
 
+def join_counts(monitor: se.Monitor) -> list[int]:
+    monitor.snapshot()  # which catches up with the clock and the store
+    return monitor._reader.join().counts
+
+
 def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:
     """What the model said, as arguments of a batch call."""
     columns = log.predictions.columns
@@ -241,6 +290,11 @@ def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:
         "score": batch[Role.SCORE].to_numpy() if log.scored else None,
         "amount": batch[Role.AMOUNT].to_numpy() if Role.AMOUNT in columns else None,
     }
+
+
+def _is_not_playback(record: LogRecord) -> bool:
+    """A monitor logs its doubts as they arise. Those that last are among the findings' notes."""
+    return not record.getMessage().startswith(f"monitor {_NAME!r}")
 
 
 def _answered(said: dict[str, Any]) -> NDArray[np.bool_]:
@@ -254,7 +308,8 @@ def _choose_window(log: Log, settings: ReplaySettings) -> int | str:
             f"{log.predictions.name} has no column of times for --window {settings.window}. "
             "Name one with --time, or give the window as a number of outcomes."
         )
-    if settings.feedback or (settings.relabel and log.has_label_times):  # these refuse counts
+    if settings.feedback or (settings.relabel and (log.has_label_times or settings.store)):
+        # These refuse count windows.
         return settings.window or _default_span(log, settings)
     # A window as long as the log would show nothing changing.
     tenth = int(float(f"{log.size / 10:.1g}"))

@@ -1,5 +1,6 @@
 """One pass over a log's files: find the columns, check each row, and keep the values in a spool."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streameval.replay.cells.classes import BAD_CLASS, ClassColumn, Classes
-from streameval.replay.cells.ids import parse_ids
+from streameval.codes import MAX_SECONDS_AHEAD
+from streameval.replay.cells.classes import BAD_CLASS, NO_CLASS, ClassColumn, Classes
+from streameval.replay.cells.ids import parse_ids, without_leading_zeros
 from streameval.replay.cells.numbers import parse_amounts, parse_scores, split_lists
 from streameval.replay.cells.text import as_mask, as_text, is_missing
 from streameval.replay.cells.times import TimeColumn, with_dates
@@ -45,6 +47,12 @@ def slice_key(position: int) -> str:
     return f"by{position}"
 
 
+def replaced(batch: pa.RecordBatch, **changes: object) -> pa.RecordBatch:
+    """The batch with these columns added or replaced, or left out where they are None."""
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True)) | changes
+    return pa.record_batch({name: each for name, each in columns.items() if each is not None})
+
+
 class LogFile:
     """Predictions, labels or both, from one file or several, once they are read into `spool`.
 
@@ -64,7 +72,7 @@ class LogFile:
         self.bad_rows = BadRows([each.name for each in sources], skip=settings.skip_bad_rows)
         self.columns: dict[Role, str] = {}
         self.notes: list[str] = []
-        self.has_lists = self.has_long_lists = False
+        self.has_lists = self.has_long_lists = self.strips_zeros = False
         self._read(sources)
         if not self.columns:
             raise ReplayError(f"{self.name} is empty.")
@@ -73,27 +81,42 @@ class LogFile:
             raise ReplayError(f"{self.name} has a header and no rows.")
         self._month_first = [r for r, t in self._times.items() if t.month_comes_first(self.notes)]
 
-    def settled(self, classes: Classes) -> Iterator[pa.RecordBatch]:
-        """The good rows, now that the classes and the order of day and month are known."""
-        return (
-            batch.filter(~bad) if bad.any() else batch for batch, bad, _ in self._judge(classes)
-        )
-
-    def count_bad_rows(self, classes: Classes) -> None:
-        """Finish checking, for what depends on the classes."""
-        if Role.LABEL_TIME in self.columns:
-            problem = (
-                f"the label has no time in column {quoted(self.columns[Role.LABEL_TIME])} "
-                "(only the --default-label needs none)"
-            )
-            for batch, _, timeless in self._judge(classes):
-                self.bad_rows.add_where(timeless, batch[ROW].to_numpy(), lambda _: problem)
+    def settle(self, classes: Classes) -> None:
+        """Take the log's classes, and finish checking the rows."""
+        self._classes = classes
+        problem = "the label has no time (only the --default-label needs none)"
+        for batch, _, timeless in self._judged() if Role.LABEL_TIME in self.columns else ():
+            self.bad_rows.add_where(timeless, batch[ROW].to_numpy(), lambda _: problem)
+        for batch in self.good_rows() if self._settings.store else ():
+            for role in self._times:
+                if (ahead := batch[role].to_numpy() > time.time() + MAX_SECONDS_AHEAD).any():
+                    place = self.bad_rows.place(batch[ROW][ahead.argmax()].as_py())
+                    raise ReplayError(f"{place}: the time is in the future. No zone means UTC.")
         if self.bad_rows.example:
-            self.bad_rows.count = self.rows - sum(map(len, self.settled(classes)))
+            self.bad_rows.count = self.rows - sum(map(len, self.good_rows()))
             self.notes.append(f"One of the rows skipped: {self.bad_rows.example}.")
 
-    def _judge(self, classes: Classes) -> Iterator[tuple[pa.RecordBatch, Any, Any]]:
+    def good_rows(self) -> Iterator[pa.RecordBatch]:
+        return (batch.filter(~bad) if bad.any() else batch for batch, bad, _ in self._judged())
+
+    def with_ids(self) -> Iterator[pa.RecordBatch]:
+        """The good rows with their ids as text. A row with no id gets one that no other has."""
+        for batch in self.good_rows():
+            has_ids = Role.ID in self.columns
+            ids = parse_ids(batch[Role.ID]) if has_ids else pa.repeat("", len(batch))
+            if pc.min(pc.binary_length(ids)).as_py() == 0:
+                made_up = pc.binary_join_element_wise(self.name, as_text(batch[ROW]), ":")
+                ids = pc.if_else(pc.equal(ids, ""), made_up, ids)
+            yield replaced(batch, id=without_leading_zeros(ids) if self.strips_zeros else ids)
+
+    def labels(self) -> Iterator[pa.RecordBatch]:
+        for batch in self.with_ids():
+            filled = batch[Role.TRUTH].to_numpy() != NO_CLASS
+            yield batch if filled.all() else batch.filter(filled)
+
+    def _judged(self) -> Iterator[tuple[pa.RecordBatch, Any, Any]]:
         """Each batch, which of its rows are bad, and which of those have a label with no time."""
+        classes = self._classes
         others = [*self._month_first, *[Role.SCORE] * (classes.positive == 0)]
         for batch in self._spool:
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))

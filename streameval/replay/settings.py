@@ -53,5 +53,5 @@ class ReplaySettings:
     label_timeout: str = "7d"
     relabel: bool = False
 
-    store: str | None = None
-    model: str | None = None
+    store: str = ""
+    model: str = ""

@@ -82,4 +82,7 @@ def query(sql: str, **tables: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBat
                 return
             reader = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
             database.register(name, reader.__arrow_c_stream__())
-        yield from database.sql(sql).arrow(_ROWS_PER_BUCKET)
+        try:
+            yield from database.sql(sql).arrow(_ROWS_PER_BUCKET)
+        except RuntimeError as error:  # which is what DuckDB makes of Ctrl-C
+            raise (KeyboardInterrupt() if "interrupted" in str(error) else error) from None

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streameval.event import OTHER_VALUE
+from streameval.inputs.scalars import MISSING_VALUE
 from streameval.replay.cells.text import as_text, raw_text
 
 
@@ -28,6 +30,10 @@ class Vocabulary:
                 self._add(value, int(rows[(indices == index).argmax()]))
             codes[index] = self.codes.get(value, self.limit)
         return codes.take(indices)
+
+    def texts(self) -> list[str]:
+        """What a monitor would call the slice of each code."""
+        return [*(value or MISSING_VALUE for value in self.codes), OTHER_VALUE]
 
     def _add(self, value: str, row: int) -> None:
         if len(self.codes) == self.limit:

@@ -16,6 +16,8 @@ from streameval.replay.errors import ReplayError
 
 STANDARD_INPUT = "-"
 
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
 
 class Source(NamedTuple):
     """One file. Spark keeps the `partition` columns in folder names, such as `region=eu`."""
@@ -63,7 +65,7 @@ def find_sources(paths: Iterable[str]) -> list[Source]:
             raise ReplayError(f"the folder {path} has no files.")
         for file in files:
             pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
-            partition = {unquote(name): unquote(value) for name, value in pairs}
+            partition = {unquote(name): unquote(value.replace(_NULL, "")) for name, value in pairs}
             sources.append(Source(str(path / file), partition))
     return sources
 

@@ -2,13 +2,14 @@
 
 import json
 import math
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 import streameval as se
 from streameval.metrics.confusion import OUTCOMES
 from streameval.replay.findings import Findings
-from streameval.replay.playback import Moment
+from streameval.replay.playback import Episode, Moment
 from streameval.replay.settings import Role
 
 _FIGURES = ("accuracy", "precision", "recall", "f1", "cost")
@@ -42,6 +43,7 @@ def as_json(findings: Findings) -> str:
                 "reference": alarm.reference,
                 "opened": _place(alarm.opened),
                 "closed": alarm.closed and _place(alarm.closed),
+                "diagnosis": _diagnosis(alarm),
             }
             for alarm in findings.alarms
         ],
@@ -81,9 +83,26 @@ def _at_threshold(overall: se.Snapshot, threshold: float | None) -> dict[str, An
     return {"threshold": threshold, **_summary(overall.at_threshold(threshold))}
 
 
+def _diagnosis(alarm: Episode) -> dict[str, Any] | None:
+    if (fall := alarm.diagnosis) is None:
+        return None
+    return {
+        "since": _iso(fall.since),
+        "rows_before": alarm.rows_before,
+        **{name: getattr(fall, name) for name in ("before", "after", "positives")},
+        "causes": list(map(asdict, fall.causes)),
+    }
+
+
 def _place(moment: Moment) -> dict[str, Any]:
-    time = None if moment.time is None else datetime.fromtimestamp(moment.time, UTC).isoformat()
-    return {"row": moment.row, "time": time} | ({"file": moment.file} if moment.file else {})
+    file = {"file": moment.file} if moment.file else {}
+    return {"row": moment.row, "time": _iso(moment.time), **file}
+
+
+def _iso(time: float | None) -> str | None:
+    return (
+        None if time is None or math.isnan(time) else datetime.fromtimestamp(time, UTC).isoformat()
+    )
 
 
 def _with_nulls(value: Any) -> Any:

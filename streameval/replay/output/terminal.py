@@ -14,6 +14,7 @@ def as_text(findings: Findings) -> str:
         words.amounts(findings),
         words.classes(findings, _MAX_ROWS),
         words.alarms(findings, _MAX_ROWS) or words.alarm_verdict(findings),
+        "\n".join(words.diagnoses(findings, _MAX_ROWS)),
         words.slices(findings, _MAX_ROWS),
         words.thresholds(findings),
     ]

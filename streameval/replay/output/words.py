@@ -16,6 +16,7 @@ MAX_MATRIX_CLASSES = 20
 
 _TITLES = {"f1": "F1", "mcc": "MCC", "roc_auc": "ROC AUC"}
 _MAX_TEXT_LENGTH = 80
+_MAX_CAUSES = 3
 
 
 class Grid(NamedTuple):
@@ -149,6 +150,25 @@ def alarms(findings: Findings, limit: int) -> Grid | None:
     title = "Recall alarms" + _part(limit, len(findings.alarms))
     header = ["class", "opened", "closed", "expected recall"]
     return Grid(title, header, rows, text_columns=3) if rows else None
+
+
+def diagnoses(findings: Findings, limit: int) -> list[str]:
+    """For each alarm, when recall began to fall, how far it fell, and in which slices."""
+    lines = []
+    for alarm in findings.alarms[:limit]:
+        if (fall := alarm.diagnosis) is None:
+            continue
+        start = "" if math.isnan(fall.since) else f", from about {instant(fall.since)}"
+        if alarm.rows_before is not None:
+            start = f", after about {alarm.rows_before:,} rows"
+        lines.append(
+            f"The alarm at {place(alarm.opened)}: recall fell from {number(fall.before, 3)} to "
+            f"{number(fall.after, 3)} over {fall.positives:,} positives{start}."
+        )
+        lines += [f"  {shown(str(cause), 500)}" for cause in fall.causes[:_MAX_CAUSES]]
+        if not fall.causes and fall.slices_compared > 1:
+            lines.append("  No slice stands out from the rest.")
+    return lines
 
 
 def slices(findings: Findings, limit: int) -> Grid | None:

@@ -1,0 +1,95 @@
+"""`streameval labels`: load a file of labels into a stored monitor."""
+
+import argparse
+import json
+from typing import NamedTuple
+
+from streameval import codes
+from streameval.cli import logs
+from streameval.cli.errors import CommandError
+from streameval.monitor import Monitor
+from streameval.replay.errors import ReplayError
+from streameval.replay.settings import ReplaySettings, Role
+
+# What the join did with a label, by the place of its count. Any other label waits.
+_RESULTS = {
+    "matched": codes.LABELS + codes.MATCHED,
+    "repeats": codes.LABELS + codes.DUPLICATE,
+    "corrections": codes.CORRECTED_LABELS,
+    "skipped": codes.SKIPPED_LABELS,
+}
+_LABEL_COUNTS = {*range(codes.LABELS, codes.JOIN_COUNTS), *_RESULTS.values()}
+
+
+class Loaded(NamedTuple):
+    name: str
+    columns: dict[Role, str]
+    counts: dict[str, int]
+    notes: list[str]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("labels", nargs="+", metavar="FILE", help=logs.FORMATS)
+    logs.add_store_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    logs.add_reading_arguments(parser, [Role.ID, Role.TRUTH, Role.LABEL_TIME])
+
+
+def run(arguments: argparse.Namespace) -> int:
+    logs.require_extra()
+    from streameval.replay.history import as_stored, explaining_refusals
+    from streameval.replay.output.words import shown
+
+    logs.settle_store(arguments)
+    try:
+        with explaining_refusals(), Monitor.open(arguments.model, arguments.store) as monitor:
+            name, columns, counts, notes = _load(
+                monitor, as_stored(logs.settings_from(arguments), monitor)
+            )
+    except ReplayError as error:
+        raise CommandError(error) from None
+    if arguments.json:
+        logs.show(json.dumps({**counts, "columns": columns, "notes": notes}, indent=2))
+        return 0
+    taken = ", ".join(f"{role} = {column}" for role, column in columns.items())
+    results = ", ".join(f"{n:,} {result}" for result, n in counts.items() if result != "read")
+    lines = [f"{name}: took {taken}", f"  {counts['read']:,} rows: {results}", *notes]
+    logs.show("\n".join(shown(line, 500) for line in lines))
+    return 0
+
+
+def _load(monitor: Monitor, settings: ReplaySettings) -> Loaded:
+    """Every row is checked before any is recorded."""
+    from streameval.replay.cells.classes import find_classes
+    from streameval.replay.history import record_labels
+    from streameval.replay.playback import join_counts
+    from streameval.replay.reading import LogFile
+    from streameval.replay.spool import Spool, query
+
+    with Spool() as spool:
+        file = LogFile(spool, settings, labels_only=True)
+        file.settle(find_classes(file.class_columns, settings, scored=False))
+        # A file may be sorted by class, which the alarm would take for a fall. An id's rows keep
+        # their order, for the sake of corrections.
+        timed = Role.LABEL_TIME in file.columns
+        time = f", if(isnan(label_time), {monitor.now()}, label_time) AS time" if timed else ""
+        sql = f"SELECT id, y_true{time} FROM labels ORDER BY {'time, ' * timed}hash(id), row"
+        before, sent = join_counts(monitor), 0
+        for batch in query(sql, labels=file.labels()):
+            record_labels(monitor, batch)
+            sent += len(batch)
+    change = [new - old for new, old in zip(join_counts(monitor), before, strict=True)]
+    results = {result: change[place] for result, place in _RESULTS.items()}
+    counts = {
+        "read": file.rows,
+        "matched": results["matched"],
+        "waited": max(0, sent - sum(results.values())),
+        **results,
+        "empty": file.rows - file.bad_rows.count - sent,
+        "bad": file.bad_rows.count,
+    }
+    if sum(change[place] for place in _LABEL_COUNTS) != sent:
+        file.notes.append(
+            "Other processes recorded labels meanwhile, and the counts include those."
+        )
+    return Loaded(file.name, file.columns, counts, file.notes)

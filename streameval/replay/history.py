@@ -1,0 +1,95 @@
+"""A log loaded into a stored monitor, with its own times."""
+
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+import streameval as se
+from streameval.backends.lookup import UnknownMonitor
+from streameval.replay.cells.classes import NO_CLASS
+from streameval.replay.errors import ReplayError
+from streameval.replay.log import Log
+from streameval.replay.playback import monitor_settings, predictions_in
+from streameval.replay.reading import slice_key
+from streameval.replay.settings import ReplaySettings, Role
+
+FLUSH_SECONDS = 300
+
+_INTEGER = re.compile(r"-?[0-9]+")
+
+
+@contextmanager
+def explaining_refusals() -> Iterator[None]:
+    try:
+        yield
+    except (se.StoreError, ValueError, ModuleNotFoundError) as error:
+        raise ReplayError(str(error)) from None
+
+
+def stored_monitor(settings: ReplaySettings) -> se.Monitor | None:
+    with explaining_refusals(), suppress(UnknownMonitor):
+        return se.Monitor.open(settings.model, settings.store) if settings.store else None
+    return None
+
+
+def as_stored(settings: ReplaySettings, monitor: se.Monitor) -> ReplaySettings:
+    """The stored monitor has the say on what the log's rows mean."""
+    stored = monitor.settings
+    return replace(
+        settings,
+        classes=[str(each) for each in stored.classes],
+        positive=None if stored.positive is None else str(stored.positive),
+        default_label=None if stored.default_label is None else str(stored.default_label),
+        by=stored.by,
+        threshold=stored.threshold,
+        feedback=stored.feedback,
+        label_timeout=f"{stored.label_timeout:f}s",
+        relabel=stored.relabel,
+    )
+
+
+def load_history(
+    log: Log, settings: ReplaySettings, window: int | str, stored: se.Monitor | None
+) -> None:
+    """Without a `stored` monitor, the flags make one."""
+    names = log.classes.names
+    classes = list(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else names
+    arguments = monitor_settings(log, settings, classes, window) | {"relabel": settings.relabel}
+    with (
+        explaining_refusals(),
+        stored
+        or se.Monitor(settings.model, store=settings.store, by=settings.by, **arguments) as monitor,
+    ):
+        for batch in log.events():
+            is_label = batch[Role.TRUTH].to_numpy() != NO_CLASS
+            _record_predictions(monitor, batch.filter(~is_label), log)
+            record_labels(monitor, batch.filter(is_label))
+
+
+def record_labels(monitor: se.Monitor, batch: pa.RecordBatch) -> None:
+    """Record a batch of labels, and wait until the store has them."""
+    times = batch[Role.TIME].to_numpy() if Role.TIME in batch.schema.names else None
+    monitor.record_labels(batch[Role.ID], _classes(monitor, batch[Role.TRUTH]), timestamp=times)
+    monitor.flush(FLUSH_SECONDS)
+
+
+def _record_predictions(monitor: se.Monitor, batch: pa.RecordBatch, log: Log) -> None:
+    said = predictions_in(batch, log)
+    if said["y_pred"] is not None:
+        said["y_pred"] = _classes(monitor, batch[Role.PREDICTION])
+    vocabularies = zip(monitor.settings.by, log.predictions.slicings.values(), strict=True)
+    by = {
+        name: np.array(vocabulary.texts(), object)[batch[slice_key(position)].to_numpy()]
+        for position, (name, vocabulary) in enumerate(vocabularies)
+    }
+    times = batch[Role.TIME].to_numpy()
+    monitor.record_predictions(batch[Role.ID], **said, timestamp=times, by=by or None)
+
+
+def _classes(monitor: se.Monitor, positions: pa.Array) -> list[Hashable]:
+    classes = [*monitor.settings.classes, None]  # the last is at NO_CLASS
+    return [classes[position] for position in positions.to_numpy().tolist()]
