@@ -63,8 +63,9 @@ def id_of(profile: Profile) -> str:
 
 
 def describe(profile: Profile) -> str:
+    """In the words of `Monitor`'s arguments."""
     parts = [
-        f"windows=[{', '.join(window.label for window in profile.windows)}]",
+        f"windows={[window.size or window.label for window in profile.windows]}",
         f"alarm={list(profile.alarms)}" if profile.alarms else "",
         "costs" if profile.costs is not None else "",
         "feedback" if profile.feedback else "",

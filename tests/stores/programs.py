@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest, multiprocess
 
@@ -115,6 +116,23 @@ def read_in_signal_handlers(url):
         monitor.snapshot()
         recorded += 21
     print(len(handled), recorded, monitor.snapshot().n)
+
+
+def read_while_an_update_waits():
+    """The handler interrupts a call that waits for the lock, and that readers let go first."""
+    monitor, is_held = se.Monitor("model"), threading.Event()
+
+    def hold_the_lock():
+        with monitor._reader.backend.lock:
+            is_held.set()
+            time.sleep(0.3)
+
+    signal.signal(signal.SIGALRM, lambda *_: print(monitor.snapshot().n, monitor.snapshot().n))
+    threading.Thread(target=hold_the_lock).start()
+    is_held.wait()
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    monitor.update(1, 1)
+    print(monitor.snapshot().n)
 
 
 def evaluate_lines(url):

@@ -133,6 +133,10 @@ def test_a_signal_handler_may_take_a_snapshot(any_store):
     assert (int(handled) >= 150, counted) == (True, recorded)
 
 
+def test_a_signal_handler_does_not_wait_for_the_call_that_it_interrupted():
+    assert run_program("read_while_an_update_waits").split() == ["0", "0", "1"]
+
+
 def test_a_flush_that_interrupts_the_monitor_says_so_at_once(new_monitor, shared_store):
     monitor = new_monitor()
     with monitor._reader.backend._writer.lock:
