@@ -95,7 +95,7 @@ class Settings:
         """Why the windows have no room for scores, or for amounts as well, if they have none."""
         scores = self.positive is not None
         shape = self.plan(), len(self.classes), self.scopes
-        return _memory_refusal(*shape, scores=scores, amounts=amounts)
+        return memory_refusal(*shape, scores=scores, amounts=amounts)
 
     def join(self) -> JoinSettings:
         return JoinSettings(
@@ -202,7 +202,9 @@ def parse_settings(
             raise ValueError(f"feedback groups predictions by when they were made, so {advice}")
         if relabel:
             raise ValueError(f"relabel must find an outcome again by its time, so {advice}")
-    check_memory(settings.plan(), len(classes), settings.scopes)
+    shape = settings.plan(), len(classes), settings.scopes
+    if refusal := memory_refusal(*shape, scores=False, amounts=False):
+        raise ValueError(refusal)
     return settings
 
 
@@ -365,16 +367,10 @@ def _slice_names(by: Any) -> tuple[str, ...]:
     return names
 
 
-def check_memory(plan: Plan, classes: int, scopes: int) -> None:
-    """Refuse a plan whose counts could outgrow the limit."""
-    if refusal := _memory_refusal(plan, classes, scopes, scores=False, amounts=False):
-        raise ValueError(refusal)
-
-
-def _memory_refusal(
+def memory_refusal(
     plan: Plan, classes: int, scopes: int, *, scores: bool, amounts: bool
 ) -> str | None:
-    """It names the setting that drives the size."""
+    """Why a plan's counts could outgrow the limit, naming the setting that drives their size."""
 
     def needed(plan: Plan = plan, classes: int = classes, scopes: int = scopes) -> int:
         whole = scope_bytes(plan.windows, classes, scores=scores, amounts=amounts)

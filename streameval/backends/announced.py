@@ -1,16 +1,37 @@
 """The settings that processes have announced for a monitor, all of which each one keeps up."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from hashlib import blake2b
+from typing import NamedTuple, Self
 
+from streameval import codes
 from streameval.backends.backend import StoredSettings
-from streameval.counts.state import Plan
-from streameval.settings import check_memory
+from streameval.counts.state import MonitorState, Plan
+from streameval.event import Event
+from streameval.settings import memory_refusal
 from streameval.stores.profiles import Profile, Schema
 
 ANNOUNCE_EVERY = 86_400
 PROFILE_LIFETIME = 35 * 86_400
 MAX_PROFILES = 32
+
+
+class Usage(NamedTuple):
+    """What the size of a monitor's windows depends on, apart from its settings."""
+
+    slices: int
+    scores: bool
+    amounts: bool
+
+    @classmethod
+    def of(cls, state: MonitorState, coming: Sequence[Event] = ()) -> Self:
+        """The most that it can be once the state has counted the coming events."""
+        slices = state.slices.keys() | {event.slice.id for event in coming if event.slice}
+        return cls(
+            max(len(state.slices), min(len(slices), state.max_slices)),
+            state.whole.scored is not None or any(each.score != codes.NONE for each in coming),
+            state.whole.amounts is not None or any(each.amount != codes.NONE for each in coming),
+        )
 
 
 class Announced:
@@ -46,13 +67,14 @@ class Announced:
         """An earlier release does not announce its `max_slices`."""
         return max([0, *(profile.max_slices or 0 for profile in self.profiles)])
 
-    def memory_refusal(self, schema: Schema, slices: int) -> str | None:
-        """Why all of these cannot be kept up for so many slices, if they cannot."""
-        try:
-            check_memory(self.plan(), len(schema.classes), slices + 2 if schema.by else 1)
-        except ValueError as error:
-            return str(error)
-        return None
+    def memory_refusal(self, schema: Schema, usage: Usage) -> str | None:
+        """Why all of these cannot be kept up, if they cannot."""
+        shape = self.plan(), len(schema.classes), usage.slices + 2 if schema.by else 1
+        return memory_refusal(*shape, scores=usage.scores, amounts=usage.amounts)
+
+    def largest(self) -> Profile:
+        """The one whose count windows hold the most events. Of equals, the least recent."""
+        return max(self.profiles, key=lambda each: sum(window.size or 0 for window in each.windows))
 
     def described(self) -> list[StoredSettings]:
         return [StoredSettings(id_of(each), describe(each), time) for each, time in self.entries]

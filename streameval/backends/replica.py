@@ -3,15 +3,16 @@
 import struct
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from streameval.backends.announced import Announced, describe
+from streameval.backends.announced import Announced, Usage, describe
 from streameval.backends.presence import Presence
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
 from streameval.errors import logger
+from streameval.event import Event
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.stores.format import decode_checkpoint, decode_entry, encode_checkpoint
@@ -48,6 +49,7 @@ class Replica:
         self.presence = Presence()
         self._name, self._schema, self._lock = name, schema, lock
         self._dropped_at = 0  # the position of the last entry that dropped settings
+        self._room_for_slices = -1  # so many fit, whatever the events carry
         self._checkpoint_bytes = 0
         self._unsaved: deque[tuple[int, int]] = deque()  # the position and size of each entry
         self._unsaved_bytes = 0
@@ -71,9 +73,11 @@ class Replica:
                 if "profile" in notes:
                     self._announce(*notes["profile"])
                 self.state.max_slices = notes.get("max_slices", self.state.max_slices)
+                if self._may_run_out_of_memory():
+                    self._make_room([*events, *commands.events_of(notes.get("command", {}))])
                 self.state.record_all(events)
                 if "drop_settings" in notes:
-                    self._drop(notes["drop_settings"])
+                    self._drop(map(Profile.from_json, notes["drop_settings"]))
                 if "command" in notes:
                     commands.apply(notes["command"], self.state)
                 self.state.add_join_counts(join_counts)
@@ -87,22 +91,39 @@ class Replica:
         profile = Profile.from_json(text)
         announced = self.announced.including(profile, time)
         # Our own processes check before they announce, but an earlier release does not.
-        slices = len(self.state.slices)
-        refusal = profile not in self.announced and announced.memory_refusal(self._schema, slices)
-        if refusal:
+        usage = Usage.of(self.state)
+        if profile not in self.announced and (why := announced.memory_refusal(self._schema, usage)):
             message = "monitor %r ignores another process's %s: %s"
-            logger.warning(message, self._name, describe(profile), refusal)
+            logger.warning(message, self._name, describe(profile), why)
         else:
             self._adopt(announced)
 
-    def _drop(self, texts: list[str]) -> None:
-        self._adopt(self.announced.without(map(Profile.from_json, texts)))
+    def _may_run_out_of_memory(self) -> bool:
+        slices = max(len(self.state.slices), self.state.max_slices)
+        if slices > self._room_for_slices:
+            if self.announced.memory_refusal(self._schema, Usage(slices, True, True)):
+                return True
+            self._room_for_slices = slices
+        return False
+
+    def _make_room(self, events: list[Event]) -> None:
+        """Settings that fitted when they came may not once there are scores, amounts or slices."""
+        usage = Usage.of(self.state, events)
+        while len(self.announced.profiles) > 1 and (
+            why := self.announced.memory_refusal(self._schema, usage)
+        ):
+            largest = self.announced.largest()
+            logger.warning("monitor %r drops the stored %s: %s", self._name, describe(largest), why)
+            self._drop([largest])
+
+    def _drop(self, profiles: Iterable[Profile]) -> None:
+        self._adopt(self.announced.without(profiles))
         self._dropped_at = self.position + 1
 
     def _adopt(self, announced: Announced) -> None:
         time = announced.entries[-1][1] if announced.entries else 0.0
         self.state.configure(announced.plan(), time)
-        self.announced = announced
+        self.announced, self._room_for_slices = announced, -1
 
     def checkpoint_if_due(self, checkpoint_position: int, version: int) -> Checkpoint | None:
         """One is due once the log behind the last has outgrown it, or settings were dropped."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from streameval.backends.announced import describe
+from streameval.backends.announced import Usage, describe
 from streameval.backends.clock_sync import ClockSync, Correction
 from streameval.backends.expiry import ExpiryLimit
 from streameval.backends.log_reader import LogReader
@@ -122,10 +122,12 @@ class Sync:
     def _check_memory(self, profile: Profile) -> None:
         replica = self.reader.replica
         before, after = replica.announced, replica.announced.including(profile, self._clock.latest)
-        slices = max(len(replica.state.slices), before.most_slices())
+        usage = Usage.of(replica.state)
+        slices = max(usage.slices, before.most_slices())
         if profile in before and not 0 < slices < (profile.max_slices or 0):
             return  # it asks for nothing new
-        if refusal := after.memory_refusal(self._schema, max(slices, profile.max_slices or 0)):
+        usage = usage._replace(slices=max(slices, profile.max_slices or 0))
+        if refusal := after.memory_refusal(self._schema, usage):
             raise Refused(
                 f"every process would have to keep up {describe(profile)} beside the settings that "
                 f"are stored, and {refusal}. `streameval settings` lists and drops stored settings"

@@ -80,6 +80,11 @@ def add_counts(
     return command | {"rows": short_rows, "books": join_counts[: codes.JOIN_COUNTS]}
 
 
+def events_of(command: Command) -> list[Event]:
+    """The rows of its table, if it has one."""
+    return [Row(*row).as_event() for row in command.get("rows", ())]
+
+
 def apply(command: Command, state: MonitorState) -> None:
     match command["do"]:
         case "reset_alarm":
@@ -98,7 +103,7 @@ def apply(command: Command, state: MonitorState) -> None:
 def _add_counts(command: Command, state: MonitorState) -> None:
     if command["batch"] in state.batch_ids:
         return
-    rows = [Row(*row).as_event() for row in command["rows"]]
+    rows = events_of(command)
     for row in rows:  # they may come from a store
         is_sized = 0 < row.copies <= MAX_COUNT and row.amount <= MAX_ROW_AMOUNT * codes.AMOUNT_UNITS
         if not (is_sized and row.is_in_range(state.scope_settings.classes)):

@@ -8,6 +8,7 @@ from streameval.cli import main
 
 SERVICE = {"by": ["shop"], "windows": [1000]}
 JOB = {"by": ["shop"], "windows": [100_000_000], "max_slices": 1}
+MIDDLING = {"by": ["shop"], "windows": [100_000], "max_slices": 1}
 
 
 def descriptions(monitor):
@@ -69,3 +70,39 @@ def test_opening_a_monitor_expires_nothing_before_its_clock_says_so(
         service.record_prediction("waiting", 1)
     with se.Monitor.open("model", shared_store, clock=clock) as opened:
         assert opened.snapshot().n == 0
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Enough for `MIDDLING` over a hundred slices, but not with amounts."""
+    monkeypatch.setattr("streameval.settings.MAX_WINDOW_BYTES", 20 << 20)
+
+
+def pay(service, **amount):
+    service.update_many([1] * 100, [1] * 100, by={"shop": range(100)}, **amount)
+    service.flush()
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_the_amounts_that_a_service_records_count_against_a_job(new_monitor, shared_store):
+    pay(new_monitor(**SERVICE, max_slices=100), amount=5)
+    with pytest.raises(se.StoreError, match=r"windows=\[100000\].*with amounts"):
+        new_monitor(**MIDDLING)
+
+
+@pytest.mark.usefixtures("little_memory")
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_jobs_settings_give_way_to_the_first_amounts(new_monitor, shared_store, caplog, as_table):
+    service = new_monitor(**SERVICE, max_slices=100)
+    new_monitor(**MIDDLING).close()
+    pay(service)
+    assert descriptions(service) == ["windows=[1000]", "windows=[100000]"]
+    if as_table:
+        row = {"y_true": 1, "y_pred": 1, "count": 100, "amount": 500, "shop": 0}
+        service.add_counts([row], batch_id=0)
+    else:
+        pay(service, amount=5)
+    for each in (service, new_monitor(**SERVICE, max_slices=100)):
+        assert descriptions(each) == ["windows=[1000]"]
+        assert (each.snapshot(1000).n, each.snapshot(1000).by_amount.tp) == (200, 500)
+    assert "drops the stored windows=[100000]" in caplog.text
