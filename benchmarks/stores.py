@@ -14,9 +14,9 @@ from prometheus_client import CollectorRegistry
 
 import streameval as se
 from benchmarks.harness import Result, seconds
-from benchmarks.peers import bytes_held, new_monitor, per_event, rolling_matrix
+from benchmarks.peers import bytes_held, new_monitor, per_event, rolling_matrix, scored_stream
 from tests.servers import RedisServer
-from tests.support import sample
+from tests.support import FakeClock, sample, wait_for
 
 PAIRS = 200_000
 WINDOWS = [10_000]
@@ -206,6 +206,54 @@ def idle(server: RedisServer) -> Iterator[Result]:
     yield Result("Redis: 100 idle monitors", 100 * share, "% of a core", at_most=5)
 
 
+def longest_script(work: str, server: RedisServer) -> Result:
+    """Of those that Redis has run since the last call, by its own log of slow commands."""
+    times = [each["duration"] / 1000 for each in server.client.slowlog_get(-1)]
+    server.client.slowlog_reset()
+    detail = f"the median of {len(times):,} that took over 1 ms is {np.median(times):.1f} ms"
+    return Result(f"Redis: the longest script, {work}", max(times), "ms", detail, at_most=50)
+
+
+def script_times(server: RedisServer, name: str, **settings) -> Iterator[Result]:
+    """The orders of events that leave the most to clear up at once."""
+    server.client.flushall()
+    server.client.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
+    server.client.slowlog_reset()
+    clock, registry, ids = FakeClock(), CollectorRegistry(), Traffic(900_000).waiting
+    settings |= {"windows": ["1d"], "label_timeout": "1h", "clock": clock}
+    with new_monitor(store=server.url, registry=registry, **settings) as monitor:
+        monitor.record_predictions(ids, score=np.full(len(ids), 0.9))
+        monitor.record_labels(ids[1:540_001], np.ones(540_000, int))
+        monitor.flush(600)
+        monitor.record_label(ids[0], 1)
+        monitor.flush(600)
+        yield longest_script(f"{name}: 900,000 wait, 60% get labels, then the oldest", server)
+        clock.advance(3600)
+        monitor.flush(600)
+        wait_for(lambda: not sample(registry, "pending_predictions"), timeout=600)
+        yield longest_script(f"{name}: all the rest expire at once", server)
+
+
+def checkpoint_time(server: RedisServer) -> Result:
+    """A checkpoint is the one thing that a script copies whole."""
+    server.client.flushall()
+    server.client.slowlog_reset()
+    truths, _, scores = scored_stream(3_000_000)
+    settings = {"windows": [100_000, "1h", "1d"], "by": ["shop"], "store": server.url}
+    with new_monitor(**settings) as monitor:
+        monitor.update_many(truths, score=scores, by={"shop": np.arange(len(truths)) % 1000})
+    new_monitor(**settings).close()
+    size = server.client.hstrlen("streameval:monitor:benchmark:state", "checkpoint")
+    return longest_script(f"with 1,000 slices and a checkpoint of {size / 1e6:.1f} MB", server)
+
+
+def bounded_scripts(server: RedisServer) -> Iterator[Result]:
+    yield from script_times(server, "plain")
+    features = {"feedback": "reported", "relabel": True, "examples": 20}
+    yield from script_times(server, "with feedback, corrections and examples", **features)
+    yield checkpoint_time(server)
+
+
 def run() -> Iterator[Result]:
     yield in_memory()
     yield held_in_memory()
@@ -215,6 +263,7 @@ def run() -> Iterator[Result]:
             for kind, targets in (("Redis", (15, 15)), ("SQLite", (5, 3))):
                 for waiting, target in zip((100_000, 1_000_000), targets, strict=True):
                     yield from sustained(kind, waiting, target, server)
+            yield from bounded_scripts(server)
             yield from idle(server)
             without = busy_caller(None)[1]
             for kind in ("Redis", "SQLite"):

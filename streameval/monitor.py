@@ -348,9 +348,9 @@ class Monitor(BaseMonitor):
         self._reviewer = None
         # An injected clock may stand still or race, so under one only reads review the alarms.
         if feedback is not None and on_alarm is not None and clock is None:
-            from streameval.reading.reviewer import review_in_background
+            from streameval.reading.reviewer import Reviewer
 
-            self._reviewer = review_in_background(reader)
+            self._reviewer = Reviewer(reader)
         weakref.finalize(reader, backend.abandon).atexit = False
         if registry is not None:
             self.register(registry)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Self
 
 from streameval import codes
@@ -17,7 +16,7 @@ from streameval.errors import RateLimitedLog, Reason, StoreError
 from streameval.event import Event
 from streameval.join.join import JoinSettings
 from streameval.runtime import exits, forks
-from streameval.runtime.background import INTERVAL, BackgroundLoop
+from streameval.runtime.background import INTERVAL, BackgroundLoop, NoThread
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.settings import MAX_PENDING, MAX_SLICES, Settings
@@ -97,6 +96,7 @@ class SharedBackend(forks.ForkAware):
             *(self._writer, self._clock, self.lock, self._report),
         )
         self._loop = BackgroundLoop(f"streameval {self._name}", self._round, self._sync.disconnect)
+        self._loop.on_no_thread = self._retry_at_next_event
         self._busy_since: float | None = None
         self._active_at = time.monotonic()
 
@@ -116,9 +116,7 @@ class SharedBackend(forks.ForkAware):
         has_announced = self._sync.has_announced
         self._start_afresh()
         self._sync.has_announced = has_announced
-        self._writer.lock.callback_due = (
-            True  # the thread starts only if the child has a use for it
-        )
+        self._writer.lock.callback_due = True  # the thread starts only if the child needs it
 
     # Recording
 
@@ -246,7 +244,7 @@ class SharedBackend(forks.ForkAware):
         while loop.wait(loop.ask(), deadline - time.monotonic()):
             if not (loop.error or self._busy_since) and self._sync.folded >= target:
                 return
-            if isinstance(loop.error, Refused | Misconfigured):
+            if isinstance(loop.error, Refused | Misconfigured | NoThread):
                 raise StoreError(self._explain(loop.error))
             if time.monotonic() >= deadline:
                 break
@@ -267,7 +265,7 @@ class SharedBackend(forks.ForkAware):
             return
         try:
             self.flush(seconds)
-        except (StoreError, RuntimeError) as error:
+        except StoreError as error:
             self._log.warn("exit", f"at exit, {error}")
 
     def close(self) -> None:
@@ -281,8 +279,7 @@ class SharedBackend(forks.ForkAware):
     def _send_last_notes(self, seconds: float) -> None:
         """Error counts and the note of leaving are not worth waiting for a store that is down."""
         if self._writer.has_news and not self._closed:
-            with suppress(RuntimeError):  # no thread may start while Python shuts down
-                self.refresh()(min(seconds, PATIENCE))
+            self.refresh()(min(seconds, PATIENCE))
 
     def abandon(self) -> None:
         loop, writer = self._loop, self._writer
@@ -302,11 +299,12 @@ class SharedBackend(forks.ForkAware):
             message = "what uWSGI's master records while the store is down is lost unless flushed"
             self._log.warn("master", message)
             self._expect_fork()
-            return
-        try:
+        else:
             loop.ask()
-        except RuntimeError as error:
-            self._log.warn("thread", "cannot start the thread that writes to the store", error)
+
+    def _retry_at_next_event(self, error: NoThread) -> None:
+        self._log.warn(NoThread, self._explain(error))
+        self._writer.lock.callback_due = True
 
     def _rest(self) -> bool:
         """Have the next event wake the thread. False if there is something to send already."""

@@ -4,24 +4,44 @@ import weakref
 
 from streameval.errors import Reason
 from streameval.reading.reader import Reader
+from streameval.runtime import forks
 from streameval.runtime.background import BackgroundLoop
 
 INTERVAL = 2.0
 
 
-def review_in_background(reader: Reader) -> BackgroundLoop:
-    """The loop ends when it is stopped, or when nobody holds the reader any more."""
-    reference = weakref.ref(reader)
+class Reviewer(forks.ForkAware):
+    """It ends when it is stopped, or when nobody holds the reader any more.
 
-    def review() -> bool:
-        if (alive := reference()) is not None:
+    After a fork it goes on in the parent. uWSGI's master has no threads, so there it waits for the
+    fork, and runs in each worker.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = weakref.ref(reader)
+        self._loop = BackgroundLoop(f"streameval {reader.name} alarms", self._review, lambda: None)
+        self._loop.interval, self._loop.may_stop = INTERVAL, lambda: self._reader() is None
+        self._is_due = True
+        self._start_if_due()
+        self.watch_forks()
+
+    def _start_if_due(self) -> None:
+        if self._is_due and not forks.is_uwsgi_master():
+            self._is_due = False
+            self._loop.ask()
+
+    after_fork_in_child = after_unnoticed_fork = _start_if_due
+
+    def stop(self, seconds: float) -> None:
+        self._is_due = False
+        self._loop.stop(seconds)
+
+    def _review(self) -> bool:
+        forks.notice()  # waits until the backend, too, has caught up on a fork
+        if (reader := self._reader()) is not None:
             try:
-                alive.review_alarms()
+                reader.review_alarms()
             except Exception as error:
-                alive.report_fault(Reason.CALLBACK_FAULT, "its alarms could not be reviewed", error)
+                message = "its alarms could not be reviewed"
+                reader.report_fault(Reason.CALLBACK_FAULT, message, error)
         return False
-
-    loop = BackgroundLoop(f"streameval {reader.name} alarms", review, lambda: None)
-    loop.interval, loop.may_stop = INTERVAL, lambda: reference() is None
-    loop.ask()
-    return loop

@@ -11,11 +11,16 @@ INTERVAL = 0.1
 RETRY_INTERVAL = 0.5
 
 
+class NoThread(Exception):
+    """The process has run out of threads, or Python is shutting down."""
+
+
 class BackgroundLoop:
     """Runs `work` every `interval` seconds, and at once when asked.
 
     `work` returns whether there is more to do right away, or the error that it met. `finish` runs
-    when the thread ends. Callers take no lock, so they may be signal handlers.
+    when the thread ends. Callers take no lock, so they may be signal handlers. A round whose thread
+    cannot start ends with the error `NoThread`.
     """
 
     def __init__(
@@ -30,6 +35,7 @@ class BackgroundLoop:
         self.interval = INTERVAL
         self.error: Exception | None = None
         self.may_stop: Callable[[], bool] = lambda: False
+        self.on_no_thread: Callable[[NoThread], None] = lambda error: None
 
     @property
     def is_current_thread(self) -> bool:
@@ -54,10 +60,15 @@ class BackgroundLoop:
         else:
             try:
                 threads.start(self._run, self._name)
-            except RuntimeError:
-                self._running.release()
-                raise
+            except RuntimeError as error:
+                self._fail_to_start(NoThread(f"this process cannot start a thread: {error}"))
         return ticket
+
+    def _fail_to_start(self, error: NoThread) -> None:
+        ticket, self._next_round, self.error = self._next_round, Completion(), error
+        self._running.release()
+        ticket.complete()
+        self.on_no_thread(error)
 
     def wait(self, ticket: Completion, seconds: float) -> bool:
         return not self.is_current_thread and ticket.wait(seconds)

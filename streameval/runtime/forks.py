@@ -4,6 +4,7 @@ import os
 import sys
 import weakref
 from _thread import RLock  # gevent replaces the one in `threading`
+from collections.abc import Callable
 from typing import Any
 
 
@@ -43,15 +44,18 @@ def is_uwsgi_master() -> bool:
 
 def notice() -> None:
     """Catch up on a fork that ran no hooks, if there has been one."""
+    if _process_id != os.getpid():
+        _catch_up(lambda each: each.after_unnoticed_fork())
+
+
+def _catch_up(hook: Callable[[ForkAware], None]) -> None:
     global _process_id, _is_catching_up
-    if _process_id == os.getpid():
-        return
     with _lock:  # other threads wait here until all is ready, and the hooks themselves pass
         if _process_id != os.getpid() and not _is_catching_up:
             _is_catching_up = True
             try:
                 for each in list(_watching):
-                    each.after_unnoticed_fork()
+                    hook(each)
             finally:
                 _process_id, _is_catching_up = os.getpid(), False
 
@@ -71,11 +75,11 @@ def _after_in_parent() -> None:
 
 
 def _after_in_child() -> None:
+    """uWSGI can be told to run just this hook of the three."""
     global _lock, _process_id
-    _lock, _process_id = RLock(), os.getpid()
+    _lock, _process_id = RLock(), 0  # in a new PID namespace, a child may have its parent's id
     _forking.clear()
-    for each in list(_watching):  # uWSGI can be told to run just this hook of the three
-        each.after_fork_in_child()
+    _catch_up(lambda each: each.after_fork_in_child())
 
 
 if hasattr(os, "register_at_fork"):

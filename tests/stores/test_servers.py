@@ -12,8 +12,18 @@ from contextlib import closing, contextmanager
 import pytest
 
 import streameval as se
+from streameval.runtime import threads
 from tests.stores.programs import run_program
-from tests.support import ROOT, cells, free_port, http_get, require_program, running, wait_for
+from tests.support import (
+    ROOT,
+    cells,
+    free_port,
+    http_get,
+    require_program,
+    running,
+    sample,
+    wait_for,
+)
 
 APP = "tests.stores.wsgi_app:application"
 WARM_UP = 7
@@ -84,6 +94,33 @@ def test_uwsgi_works_however_it_forks(new_monitor, tmp_path, options):
         monitor = new_monitor(store=store, clock=None)
         wait_for(lambda: monitor.snapshot().tp == 100)
         wait_for(lambda: monitor.snapshot().tn == WARM_UP * (2 if "lazy" in options else 1))
+
+
+@pytest.mark.parametrize("options", ["--master", "--master --py-call-osafterfork"])
+def test_a_uwsgi_worker_calls_on_alarm_under_feedback_with_no_read(path, monkeypatch, options):
+    monkeypatch.setenv("WITH_FEEDBACK", "1")
+    with uwsgi(f"sqlite:///{path}", *options.split()) as get:
+        assert wait_for(lambda: get("/miss")["changes"], timeout=60) == [True]
+
+
+def test_a_writer_that_cannot_start_reads_as_down(new_monitor, shared_store, registry, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    monitor = new_monitor()
+    backend = monitor._reader.backend
+    backend._loop.stop(30)
+    with monkeypatch.context() as patch:
+        patch.setattr(threads, "start", refuse)
+        backend._writer.lock.callback_due = True  # as after a fork
+        monitor.update(1, 1)
+        assert (sample(registry, "store_up"), sample(registry, "buffered_events")) == (0, 1)
+        assert monitor.snapshot().n == 0
+        with pytest.raises(se.StoreError, match="can't start new thread"):
+            monitor.flush(3600)
+    monitor.update(1, 1)
+    wait_for(lambda: backend._writer.sent == 2)  # with no read to start the thread
+    assert (monitor.snapshot().n, sample(registry, "store_up")) == (2, 1)
 
 
 def test_what_uwsgis_master_could_not_send_is_not_sent_by_each_worker(new_monitor, tmp_path, capfd):
