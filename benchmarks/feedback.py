@@ -1,5 +1,6 @@
 """Recall and pages when labels are late or selective, with `feedback` and without it."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from benchmarks.peers import bytes_held, per_event
 from benchmarks.scenarios import DAY, START, Playback, Stream
 
 REPORTED = {"feedback": "reported", "label_timeout": "60d", "windows": ["30d"]}
-SAMPLED = {"feedback": "sampled", "windows": ["7d"], "max_pending": 2_000_000}
+SAMPLED = {"feedback": "sampled", "windows": ["7d"], "all_ids": False}
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Runs:
 
     def add(self, stream: Stream, days, *, truth, judged, step=DAY, where=None, **settings) -> None:
         """Figures are judged on the days in `judged`, of the whole or of the slice `where`."""
-        playback, changes = Playback(stream), []
+        playback, changes = Playback(stream, all_ids=settings.pop("all_ids", True)), []
         on_alarm = changes.append if "alarm" in settings else None
         monitor = playback.monitor(**settings, on_alarm=on_alarm)
         scope = monitor if where is None else monitor.slice(**where)
@@ -131,7 +132,11 @@ def reviews(count: int = 40) -> Iterator[Result]:
         return np.where(day >= 90, 0.5, 0.7)
 
     alarm = {"alarm": se.RecallDrop(0.7)}
-    variants = {"ours": SAMPLED | alarm, "plain": SAMPLED | alarm | {"feedback": None, "runs": 1}}
+    variants = {
+        "ours": SAMPLED | alarm,
+        "plain": SAMPLED | alarm | {"feedback": None, "runs": 1},
+        "full": SAMPLED | alarm | {"all_ids": True, "runs": 3},
+    }
     streams = (scenarios.review(seed, days=97, recall=dropping) for seed in range(count))
     runs = played(streams, 97, variants, truth=0.7, judged=range(7, 91), step=DAY / 4)
     false_pages = sum(page <= 90 for run in runs["ours"].pages for page in run)
@@ -141,6 +146,10 @@ def reviews(count: int = 40) -> Iterator[Result]:
     yield Result(
         "review, 0.7 to 0.5: a page after", runs["ours"].delay(90), "days", detail, at_most=3
     )
+
+    full, name = runs["full"], "review, with the default max_pending, which it outgrows"
+    yield from figures(name, full, None, 0.02)
+    yield Result(f"{name}: a page after", full.delay(90), "days", at_most=3)
 
 
 def sliced_reviews(count: int = 3) -> Iterator[Result]:
@@ -237,7 +246,54 @@ def many_slices() -> Iterator[Result]:
         yield Result(f"1,000 slices, {feedback}: a scrape", ours / theirs, "x", detail, at_most=2)
 
 
+def _labelled_at_once(recalls: np.ndarray, times: np.ndarray, seed: int, step: int) -> list[float]:
+    """The times of the pages on positives alone, read after every so many."""
+    hits, changes, now = np.random.default_rng(seed).random(len(times)) < recalls, [], [times[0]]
+    settings = {"alarm": se.RecallDrop(), "on_alarm": changes.append, "registry": None}
+    monitor = se.Monitor("m", feedback="sampled", clock=lambda: now[0], **settings)
+    for start in range(0, len(times), step):
+        rows = slice(start, start + step)
+        now[0] = times[rows][-1]
+        monitor.update_many(np.ones_like(hits[rows]), hits[rows], timestamp=times[rows])
+        monitor.flush()
+    return [change.timestamp for change in changes if change.open]
+
+
+def young_references(count: int = 200) -> Iterator[Result]:
+    def pages(steady: int, fallen: int, seed: int) -> list[float]:
+        recalls = np.r_[np.full(steady, 0.9), np.full(fallen, 0.8)]
+        return _labelled_at_once(recalls, START + 60.0 * np.arange(len(recalls)), seed, 200)
+
+    for steady, limit in ((500, 10), (1000, 1)):
+        missed = 100 * np.mean([not pages(steady, 3600, seed) for seed in range(count)])
+        yield Result(
+            f"a fall to 0.8 after {steady:,} positives: missed", missed, "%", at_most=limit
+        )
+    false = 100 * np.mean([bool(pages(4600, 0, count + seed)) for seed in range(2 * count)])
+    yield Result("healthy starts with a page", false, "%", at_most=1)
+
+
+def cycles(count: int = 3) -> Iterator[Result]:
+    days = np.arange(56 * 10_000) / 10_000
+    daily, weekly = 0.9 + 0.05 * np.sin(2 * np.pi * days), 0.9 - 0.06 * (days % 7 >= 5)
+    for name, recalls, limit in (
+        ("daily swing of 0.05", daily, 2),
+        ("weekends 0.06 lower", weekly, 3),
+    ):
+        pages = [len(_labelled_at_once(recalls, START + days * DAY, s, 1000)) for s in range(count)]
+        yield Result(f"{name}: pages in 8 weeks", np.mean(pages), "", at_most=limit)
+    delays, days, daily = [], days[:120_000], daily[:120_000]
+    for hour in range(0, 24, 3):
+        fall = 10 + hour / 24
+        pages = _labelled_at_once(daily - 0.1 * (days >= fall), START + days * DAY, hour, 400)
+        later = [(page - START) / DAY - fall for page in pages if page >= START + fall * DAY]
+        delays.append(min(later, default=np.inf))
+    yield Result("then a fall of 0.1: median delay", np.median(delays), "days", at_most=0.5)
+    yield Result("then a fall of 0.1: longest delay", max(delays), "days", at_most=1)
+
+
 def run() -> Iterator[Result]:
+    logging.getLogger("streameval").setLevel(logging.ERROR)  # the peers warn, and rightly
     parts = chargebacks, young_slice, full_join, reviews, sliced_reviews, quick_labels
-    for part in (*parts, recording, many_slices):
+    for part in (*parts, young_references, cycles, recording, many_slices):
         yield from part()

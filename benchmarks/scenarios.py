@@ -29,11 +29,16 @@ class Stream:
 
 
 class Playback:
-    """A clock, and the calls that bring a monitor up to it."""
+    """A clock, and the calls that bring a monitor up to it.
 
-    def __init__(self, stream: Stream) -> None:
-        self.stream, self.now = stream, float(START)
-        self._order = np.argsort(stream.label_time, kind="stable")
+    Without `all_ids`, a prediction that never gets a label has no id. Under "sampled", that gives
+    the figures of a join with room for all, in a tenth of the time.
+    """
+
+    def __init__(self, stream: Stream, *, all_ids: bool = True) -> None:
+        self.stream, self.now, self._all_ids = stream, float(START), all_ids
+        labelled = np.flatnonzero(np.isfinite(stream.label_time))
+        self._order = labelled[np.argsort(stream.label_time[labelled], kind="stable")]
         self._label_times = stream.label_time[self._order]
 
     def __call__(self) -> float:
@@ -56,14 +61,18 @@ class Playback:
     def predict(self, monitor, start: float, end: float) -> None:
         stream = self.stream
         rows = np.arange(*np.searchsorted(stream.time, [start, end]))
-        optional = {"score": stream.score, "amount": stream.amount}
-        monitor.record_predictions(
-            rows,
-            stream.predicted[rows],
-            timestamp=stream.time[rows],
-            by={name: values[rows] for name, values in stream.by.items()} or None,
-            **{name: values[rows] for name, values in optional.items() if values is not None},
-        )
+        if not self._all_ids:
+            has_id = np.isfinite(stream.label_time[rows])
+            monitor.update_many(None, **self._columns(rows[~has_id]))
+            rows = rows[has_id]
+        monitor.record_predictions(rows, **self._columns(rows))
+
+    def _columns(self, rows: np.ndarray) -> dict:
+        stream = self.stream
+        columns = {"y_pred": stream.predicted, "timestamp": stream.time}
+        columns |= {"score": stream.score, "amount": stream.amount}
+        by = {name: values[rows] for name, values in stream.by.items()} or None
+        return {name: each[rows] for name, each in columns.items() if each is not None} | {"by": by}
 
     def label(self, monitor, start: float, end: float) -> None:
         rows = self._order[slice(*np.searchsorted(self._label_times, [start, end]))]

@@ -1,4 +1,5 @@
 cimport cython
+from libc cimport math
 
 from streameval cimport codes
 from streameval.event cimport Event
@@ -10,10 +11,10 @@ cdef class DelayTable:
     cdef readonly CohortTable table
     cdef public double start
     cdef readonly double first_prediction
-    cdef readonly list newest, came_late, came_on_time
+    cdef readonly double[::1] newest, came_late, came_on_time
+    cdef int bins, bins_per_doubling
 
     cdef int note_prediction(self, double time) except -1
-    @cython.locals(delay=double, column=Py_ssize_t)
+    @cython.locals(delay=double, index=int, column=Py_ssize_t)
     cdef int add(self, Event event, double label_time, int sign) except -1
-    @cython.locals(arrivals=list)
     cdef int _note_arrival(self, int predicted, double time, double now) except -1

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from math import ceil, inf, log2
+import math
+from array import array
+from math import inf
 from typing import Any
 
 from streameval import codes
@@ -11,6 +13,7 @@ from streameval.feedback.cohorts import CohortTable
 from streameval.runtime.clock import Clock
 
 BINS_PER_DOUBLING = 8
+NEVER = -1e11
 BINS = 228  # bin b ends at 2 ** (b / 8) seconds, so the last ends after the longest timeout
 
 
@@ -24,12 +27,13 @@ class DelayTable:
 
     def __init__(self, classes: int, clock: Clock) -> None:
         self.table = history_table(classes * BINS, clock)
+        self.bins, self.bins_per_doubling = BINS, BINS_PER_DOUBLING
         self.start = -inf
         self.first_prediction = inf
         # For each class: its newest label's time, and when a label last came late, and on time.
-        self.newest = [-1e11] * classes
-        self.came_late = [-1e11] * classes
-        self.came_on_time = [-1e11] * classes
+        self.newest = array("d", [NEVER] * classes)
+        self.came_late = array("d", [NEVER] * classes)
+        self.came_on_time = array("d", [NEVER] * classes)
 
     def note_prediction(self, time: float) -> None:
         if self.start <= time < self.first_prediction:
@@ -38,15 +42,18 @@ class DelayTable:
     def add(self, event: Event, label_time: float, sign: int) -> None:
         if event.predicted != codes.NONE and event.predicted_at >= self.start:
             delay = max(label_time - event.predicted_at, 1.0)
-            column = event.predicted * BINS + min(ceil(BINS_PER_DOUBLING * log2(delay)), BINS - 1)
-            self.table.add(event.predicted_at, column, sign * event.copies * 2.0**event.level)
+            index = int(math.ceil(self.bins_per_doubling * math.log2(delay)))  # noqa: RUF046
+            column = event.predicted * self.bins + min(index, self.bins - 1)
+            self.table.add(event.predicted_at, column, sign * event.copies * (1 << event.level))
             if sign > 0:
                 self._note_arrival(event.predicted, label_time, event.recorded_at)
 
     def _note_arrival(self, predicted: int, time: float, now: float) -> None:
         self.newest[predicted] = max(self.newest[predicted], time)
-        arrivals = self.came_late if time < now - codes.MAX_SECONDS_AHEAD else self.came_on_time
-        arrivals[predicted] = now
+        if time < now - codes.MAX_SECONDS_AHEAD:
+            self.came_late[predicted] = now
+        else:
+            self.came_on_time[predicted] = now
 
     def copy(self) -> DelayTable:
         other = DelayTable(len(self.newest), self.table.clock)
@@ -57,7 +64,7 @@ class DelayTable:
         return {
             "table": self.table.dump(),
             "times": [None if abs(t) == inf else t for t in (self.start, self.first_prediction)],
-            "arrivals": [self.newest[:], self.came_late[:], self.came_on_time[:]],
+            "arrivals": [list(self.newest), list(self.came_late), list(self.came_on_time)],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -67,4 +74,5 @@ class DelayTable:
         self.first_prediction = inf if first is None else first
         if {len(each) for each in state["arrivals"]} != {len(self.newest)}:
             raise ValueError("the delays are of other classes")
-        self.newest, self.came_late, self.came_on_time = state["arrivals"]
+        newest, came_late, came_on_time = [array("d", each) for each in state["arrivals"]]
+        self.newest, self.came_late, self.came_on_time = newest, came_late, came_on_time

@@ -10,6 +10,7 @@ from streameval.backends.backend import Backend
 from streameval.durations import format_roughly
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, aligned
+from streameval.feedback.delays import NEVER
 from streameval.feedback.maturity import Maturity
 from streameval.feedback.settings import FeedbackSettings
 from streameval.feedback.tables import FeedbackTables
@@ -93,7 +94,7 @@ class Moment:
     def _had_hits(self) -> bool:
         """Whether the history from before a switch has reports on flagged predictions."""
         newest = np.delete(self.tables.earlier_delays.newest, self._settings.default_label)
-        return bool(newest.max() > -1e11)
+        return bool(newest.max() > NEVER)
 
     def labelling(self, slice_ids: Sequence[int]) -> tuple[Labelling, Cohorts]:
         """Over all time, of the whole and then of all the slices or none."""
