@@ -5,12 +5,13 @@ cohort, so the order in which labels came cannot matter. Arrays have a row for e
 column for each cohort, oldest first.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from streameval.feedback.arrays import Floats, share
+from streameval.feedback.cycles import cycle_factors
 
 SHIFTS = [0.35 * 1.6**k for k in range(6)]  # how far each fall raises the log odds of a miss
 MIN_TRIALS = 100  # behind a learnt reference
@@ -33,16 +34,25 @@ class Trials:
     """Of each cohort, in seconds, at its level of the table."""
     ages: Floats
     """Of each cohort's start."""
+    cycles: Floats = 1.0
+    """The factor by which daily and weekly cycles multiply each cohort's odds."""
+
+    def with_cycles(self, starts: Floats, ends: Floats) -> "Trials":
+        excess, exposure = self.misses - self.hits * self.extra, self.hits * self.ratio
+        return replace(self, cycles=cycle_factors(excess, exposure, self.misses, starts, ends))
 
     def evidence(
         self, null: Floats, alternatives: list[Floats], is_start: Floats, limit: float
     ) -> tuple[Floats, Floats]:
-        """For a change from the `null` odds: the statistic over its limit, and the best start."""
+        """For a change from the `null` odds: the statistic over its limit, and the best start.
+
+        Odds are by row and cohort.
+        """
         trials, tempering = self.hits + self.misses, self._dispersion
-        old = self.ratio * null[:, None] + self.extra
+        old = self.ratio * null + self.extra
         likelihoods = np.zeros_like(trials)
         for odds in alternatives:
-            new = self.ratio * odds[:, None] + self.extra
+            new = self.ratio * odds + self.extra
             logs = self.misses * np.log(new / old) - trials * np.log((1 + new) / (1 + old))
             likelihoods += np.exp((_from_each_start(logs) / tempering).clip(-50, 700))
         sizes = self.hits + self.misses / self.ratio.clip(0.01, 1)
@@ -59,7 +69,7 @@ class Trials:
         weight = is_healthy / np.maximum(self.ratio, 1)
         sums = [
             ((self.misses - self.hits * self.extra) * weight).cumsum(axis=-1),
-            (self.hits * self.ratio * weight).cumsum(axis=-1),
+            (self.hits * self.ratio * self.cycles * weight).cumsum(axis=-1),
             (self.misses * weight).cumsum(axis=-1),
             (self.hits * is_healthy).cumsum(axis=-1),
         ]
@@ -82,7 +92,7 @@ class Trials:
         """
         hits, misses, ratio, extra = (
             np.stack([each[:, :-1], each[:, 1:]])
-            for each in (self.hits, self.misses, self.ratio, self.extra)
+            for each in (self.hits, self.misses, self.ratio * self.cycles, self.extra)
         )
         trials = hits + misses
         shared = share((misses - hits * extra).sum(axis=0), (hits * ratio).sum(axis=0))

@@ -13,7 +13,7 @@ from streameval.feedback.evidence import Trials, worse_odds
 from streameval.feedback.verdicts import AlarmRecords, Opening, Record, change_command
 
 CLOSING_LIMIT = 100_000
-LUCK = 1.3  # standard errors by which a learnt reference may be too good
+LUCK = 1.7  # standard errors by which a learnt reference may be too good
 
 
 class Review:
@@ -28,6 +28,8 @@ class Review:
         cohorts: Cohorts,
         now: float,
     ) -> None:
+        if alarm.tolerance is None:
+            trials = trials.with_cycles(cohorts.starts, cohorts.ends)
         self._alarm, self._keys, self._trials, self._now = alarm, keys, trials, now
         self._starts = cohorts.starts
         self._records = [kept.records.get(key, Record()) for key in keys]
@@ -63,6 +65,7 @@ class Review:
         acceptable = self._acceptable_odds(references)
         if self._alarm.tolerance is None:
             acceptable = np.maximum(acceptable, healthy)
+        acceptable = acceptable[:, None] * self._dips(references)
         limit = self._alarm.positives_per_false_alarm
         fall, since = self._trials.evidence(
             acceptable, worse_odds(acceptable), self._is_start, limit
@@ -72,10 +75,20 @@ class Review:
             yield self._command(row, Opening(*map(float, numbers)))
         if is_open.any():
             degraded = worse_odds(self._acceptable_odds(1 / (1 + healthy)))[0]
+            degraded, healthy = (each[:, None] * self._trials.cycles for each in (degraded, healthy))
             back, until = self._trials.evidence(degraded, [healthy], self._is_start, CLOSING_LIMIT)
             for row in np.flatnonzero((back >= 1) & is_open).tolist():
                 ended = {"until": float(self._starts[until[row]]), "closed_at": self._now}
                 yield self._command(row, self._records[row].history[-1]._replace(**ended))
+
+    def _dips(self, references: Floats) -> Floats:
+        """The factor by which a recurring dip takes the odds past those of the reference."""
+        cycles = self._trials.cycles
+        if np.max(cycles) <= 1:
+            return 1.0
+        usual = np.nan_to_num(self._trials.reference(self._is_healthy)[0], nan=np.inf)
+        headroom = (usual * references / (1 - references)).clip(max=1)
+        return (cycles * headroom[:, None]).clip(min=1)
 
     def _acceptable_odds(self, references: Floats) -> Floats:
         tolerance = self._alarm.effective_tolerance()
