@@ -8,7 +8,8 @@ from importlib import import_module, metadata
 import streameval
 
 TOPICS = (
-    *("recording", "batches", "windows", "scores", "slices", "alarm", "feedback"),
+    *("recording", "batches", "windows", "scores", "slices"),
+    *("alarm", "alarm_traffic", "diagnosis", "feedback"),
     *("stores", "replay", "spark", "release"),
 )
 PEERS = ("numpy", "river", "prometheus-client", "scikit-learn", "pandas", "redis", "pyspark")

@@ -67,6 +67,24 @@ def batches(**columns) -> Rounds:
     return repeated(partial(new_monitor(THREE_WINDOWS).update_many, TRUTHS, **columns))
 
 
+def diagnosed(in_batches: bool) -> Rounds:
+    """The alarm over 20 regions and 3 devices, with rows in random order."""
+    monitor = new_monitor(by=["region", "device"], alarm=se.RecallDrop())
+    regions, devices = np.divmod(np.random.default_rng(1).integers(60, size=EVENTS), 3)
+    if in_batches:
+        by = {"region": regions, "device": devices}
+        return repeated(partial(monitor.update_many, TRUTHS, PREDICTIONS, by=by))
+    held = [monitor.slice(region=each // 3, device=each % 3) for each in range(60)]
+    targets = [held[each] for each in 3 * regions + devices]
+    truths, predictions = TRUTHS.tolist(), PREDICTIONS.tolist()
+
+    def work() -> None:
+        for target, y_true, y_pred in zip(targets, truths, predictions, strict=True):
+            target.update(y_true, y_pred)
+
+    return repeated(work)
+
+
 def wrapped_calls() -> Rounds:
     ids = [str(uuid.uuid4()) for _ in range(PAIRS)]
 
@@ -111,6 +129,10 @@ def as_words(column: np.ndarray) -> list[str]:
     return np.array(["ok", "fraud"])[column].tolist()
 
 
+DIAGNOSED: dict[str, Callable[[], Rounds]] = {
+    "`update`, the alarm and 60 slices": partial(diagnosed, in_batches=False),
+    "`update_many`, the alarm and 60 slices, a row": partial(diagnosed, in_batches=True),
+}
 IN_MEMORY: dict[str, Callable[[], Rounds]] = {
     "`update`, window of 10,000": updates,
     "`update`, three windows": partial(updates, windows=THREE_WINDOWS),
@@ -127,6 +149,7 @@ IN_MEMORY: dict[str, Callable[[], Rounds]] = {
     "`update_many` with scores, a row": partial(batches, score=SCORES),
     "a wrapped call, with an id": wrapped_calls,
     "a prediction and its label in memory": joined_pairs,
+    **DIAGNOSED,
 }
 
 

@@ -289,6 +289,22 @@ class Alarm:
         for slice_id in list(self.watches):
             self._forget(slice_id, time, reference)
 
+    def take_over(self, earlier: Alarm) -> None:
+        """Carry on from an alarm with other settings, unless this one has a new reference."""
+        if self.reference not in (None, earlier.reference, earlier.settings.reference):
+            return
+        state = earlier.dump()
+        if self.reference != earlier.settings.reference:  # otherwise a reset still holds
+            state["reference"] = self.reference
+        if self.settings.warmup != earlier.settings.warmup:
+            state["warmup"] = [self.warm, None]
+        if not self.per_slice:
+            state["detectors"] = [each for each in state["detectors"] if each[0] == codes.WHOLE]
+        self.restore(state)
+        for slice_id in list(self.watches):
+            for detector in self.detectors(slice_id).values():
+                detector.adapt(self.reference is None)
+
     def remove_slice(self, slice_id: int, time: float) -> None:
         if slice_id in self.watches:
             self._forget(slice_id, time, None)

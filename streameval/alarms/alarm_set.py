@@ -39,10 +39,15 @@ class AlarmSet:
         self.first: Alarm | None = None
 
     def configure(self, wanted: Iterable[AlarmSettings]) -> None:
-        """Keep just these alarms. New ones start afresh."""
+        """Keep just these alarms. A new one takes over from the latest of its kind."""
         old, self.by_settings, self.first = self.by_settings, {}, None
+        latest = {settings.figure: alarm for settings, alarm in old.items()}
         for settings in dict.fromkeys(wanted):
-            alarm = old.get(settings) or Alarm(settings, self.classes, self.positive, self.report)
+            alarm = old.get(settings)
+            if alarm is None:
+                alarm = Alarm(settings, self.classes, self.positive, self.report)
+                if settings.figure in latest:
+                    alarm.take_over(latest[settings.figure])
             alarm.next = self.first
             self.by_settings[settings] = self.first = alarm
 

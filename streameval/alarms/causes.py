@@ -224,7 +224,9 @@ def _alarmed_slices(
         if left[slices].all():
             left &= ~slices
             causes.append((descriptions.values(int(description)), counts[slices].sum(axis=0)))
-    causes += [(dict(zip(by, known[i], strict=True)), counts[i]) for i in np.flatnonzero(left)]
+    causes += [
+        (dict(zip(by, known[i], strict=True)), counts[i]) for i in range(len(known)) if left[i]
+    ]
     splits = [(values, Split(*sums.tolist())) for values, sums in causes]
     found = [_cause(values, each, None, _extra(each, miss_rate), 0.0) for values, each in splits]
     return sorted(found, key=lambda cause: -cause.excess_misses)[:MAX_CAUSES]

@@ -3,7 +3,8 @@ from libc cimport math
 
 from streameval.alarms.tolerance cimport with_worse_odds
 
-cdef double HOUR, DAY, WEEK, TRIALS_PER_READING, TRIALS_PER_LEVEL, DEEPEST_DIP, STANDARD_ERRORS
+cdef double HOUR, DAY, WEEK, TRIALS_PER_READING, TRIALS_PER_LEVEL, STANDARD_ERRORS
+cdef double DEEPEST_DIP, DEEPEST_FALL
 
 
 @cython.final

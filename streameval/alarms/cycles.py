@@ -12,10 +12,12 @@ from streameval.alarms.tolerance import with_worse_odds
 HOUR = 3_600.0
 DAY = 24 * HOUR
 WEEK = 7 * DAY
-MAX_READINGS = 540  # three weeks and a half a day, at one an hour
+MAX_READINGS = 540  # three weeks and a day and a half, at one an hour
 TRIALS_PER_READING = 200  # at least, so that a quiet slice keeps few
-TRIALS_PER_LEVEL = 1_200  # at most, the hours around a moment are widened to hold this many
-DEEPEST_DIP = 3.0  # as a factor on the odds of a miss; what goes deeper is an outage
+TRIALS_PER_LEVEL = 1_200  # the hours around a moment are widened until they hold this many
+# A dip is an outage, and no cycle, if it multiplies the odds of a miss by more than these:
+DEEPEST_DIP = 2.0  # against the day or week around it
+DEEPEST_FALL = 4.0  # against the reference
 STANDARD_ERRORS = 3.0
 
 
@@ -37,7 +39,7 @@ class Cycles:
         """Take a reading, and judge the coming hour."""
         self.judged_at = time
         self._take_reading(time)
-        lowest = with_worse_odds(reference, DEEPEST_DIP)
+        lowest = with_worse_odds(reference, DEEPEST_FALL)
         self.level = min(
             self._recurring_dip(time, DAY, 7, lowest, dispersion),
             self._recurring_dip(time, WEEK, 3, lowest, dispersion),
@@ -81,7 +83,8 @@ class Cycles:
                 level = 1 - self._misses(first, last) / trials
                 usual = 1 - (self._misses(start, end) + 0.5) / (all_trials + 1)
                 variance = dispersion * usual * (1 - usual) * (1 / trials - 1 / all_trials)
-                levels.append(level if level >= lowest else 1.0)
+                is_outage = level < max(lowest, with_worse_odds(usual, DEEPEST_DIP))
+                levels.append(1.0 if is_outage else level)
                 depths.append((usual - level) / math.sqrt(variance))
         count = len(levels)
         if not count or sorted(depths)[(count - 1) // 2] * math.sqrt(count) < STANDARD_ERRORS:

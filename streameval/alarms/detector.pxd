@@ -41,7 +41,7 @@ cdef class Detector:
     @cython.locals(trials=cython.longlong, misses=cython.longlong)
     cdef int _learn_up_to_mark(self) except -1
     cdef int _learn_from(self, long long trials, long long misses) except -1
-    @cython.locals(steps=cython.longlong, seen=double, miss_rate=double, correlation=double, dispersion=double, excess=double)
+    @cython.locals(steps=cython.longlong, seen=double, miss_rate=double, correlation=double, dispersion=double, excess=double, errors=double)
     cdef double _dispersion(self) except -1
     @cython.locals(dispersion=double, expected=double, acceptable=double, unlucky=double)
     cdef int _tune(self) except -1

@@ -18,8 +18,9 @@ from streameval.alarms.tolerance import Tolerance, lower_bound, with_worse_odds
 SHIFTS = [0.35 * 1.6**k for k in range(6)]
 ODDS = [math.exp(0.35 * 1.6**k) for k in range(6)]
 SUSPICION = 1000.0  # evidence that a steady hit rate seldom reaches
-DOUBT = 300.0  # evidence from which the default alarm learns only what came before
-LUCK = 2.5  # standard errors by which a learnt reference may be too high
+# The default tolerance covers the error of a learnt reference, so it can stop learning sooner.
+DOUBT = 300.0  # the evidence at which it does; any later, and a young one has learnt the fall
+LUCK = 2.5  # the standard errors covered; with fewer, lucky starts page
 
 
 class Detector:
@@ -55,6 +56,19 @@ class Detector:
         self.statistics = [0.0] * 6
         if reference is not None:
             self._tune()
+
+    def adapt(self, should_learn: bool) -> None:
+        """Make the state of a detector with other settings fit this one's."""
+        if self.is_open:  # even a given reference stays, since only the outage could be learnt
+            split = self.onset.split(True)
+            if split.hits_after > self.acceptable * (split.hits_after + split.misses_after):
+                self.recovery = 1e100  # the fall is tolerated now, so the next trial closes it
+        elif should_learn and not self.learning and self.blocks:
+            self.learning = True
+            self._learn_from(100 * self.blocks, self.misses)
+            self._tune()
+        elif should_learn and not self.learning:
+            self.forget(None)
 
     def observe(self, hit: bool, time: float) -> bool:
         """Take one trial, and say whether that opened or closed the alarm."""
@@ -183,7 +197,9 @@ class Detector:
         if steps < 4:
             return dispersion
         excess = self.squared_steps / (200.0 * steps * miss_rate * (1 - miss_rate))
-        return max(dispersion, 1 + 2 * (excess - 1 - math.sqrt(3.0 / steps)))
+        # A tolerance that is a share of the figure absorbs slight clumps, so it awaits clear ones.
+        errors = 3.0 if self.tolerance.is_default and self.tolerance.share < 1 else 1.0
+        return max(dispersion, 1 + 2 * (excess - 1 - errors * math.sqrt(3.0 / steps)))
 
     def _tune(self) -> None:
         dispersion = self._dispersion()
