@@ -13,7 +13,8 @@ from pyspark.sql import functions as sf
 
 from streameval.spark.tables import Tables
 
-FORMAT = 1
+PLAIN_FORMAT = "1"
+AMOUNTS_FORMAT = "2"  # its histories may hold amounts, which a plain query would take for events
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +46,18 @@ class BacklogFiles:
     checkpoint's state depends on, and a backlog with another layout is refused.
     """
 
-    def __init__(self, spark: SparkSession, checkpoint: str, layout: dict[str, str]) -> None:
+    def __init__(
+        self, spark: SparkSession, checkpoint: str, layout: dict[str, str], has_amounts: bool
+    ) -> None:
         self._spark = spark
         self._checkpoint = checkpoint
-        self._layout = {"format": str(FORMAT), **layout}
+        self._layout = layout
+        self._format = AMOUNTS_FORMAT if has_amounts else PLAIN_FORMAT
 
     def save(self, backlog: Backlog) -> None:
         waiting = [[*key, events] for key, events in backlog.waiting.items()]
         stored = {"batch": backlog.batch, "horizon": backlog.horizon, "waiting": waiting}
-        text = json.dumps({"layout": self._layout, **stored})
+        text = json.dumps({"layout": {"format": self._format, **self._layout}, **stored})
         one_row = self._spark.range(1, numPartitions=1).select(sf.lit(text))
         one_row.write.mode("overwrite").text(self._path(backlog.batch))
 
@@ -67,13 +71,23 @@ class BacklogFiles:
             raise self._refusal(
                 f"it has no readable ledger of waiting events in {self._path(batch)}"
             ) from error
-        for name, value in self._layout.items():
-            if (old := stored["layout"].get(name)) != value:
-                raise self._refusal(f"it was written with {name} {old}, and this query has {value}")
+        self._check_layout(stored["layout"])
         if stored["batch"] != batch:
             raise self._refusal(f"its backlog is of batch {stored['batch']}, not of batch {batch}")
         waiting = {(is_label, deadline): n for is_label, deadline, n in stored["waiting"]}
         return Backlog(batch, stored["horizon"], Counter(waiting))
+
+    def _check_layout(self, stored: dict[str, str]) -> None:
+        if stored["format"] not in (PLAIN_FORMAT, AMOUNTS_FORMAT):
+            raise self._refusal(f"its format, {stored['format']}, needs a newer streameval")
+        if stored["format"] not in (PLAIN_FORMAT, self._format):
+            raise self._refusal(
+                "it holds amounts, so the predictions must keep their column 'amount'. "
+                "To stop counting amounts, fill that column with nulls"
+            )
+        for name, value in self._layout.items():
+            if (old := stored.get(name)) != value:
+                raise self._refusal(f"it was written with {name} {old}, and this query has {value}")
 
     def _path(self, batch: int) -> str:
         return f"{self._checkpoint.rstrip('/')}/streameval/{batch % 2}"

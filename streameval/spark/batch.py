@@ -22,14 +22,14 @@ def backfill(
     """
     if predictions.isStreaming or labels.isStreaming:
         raise ValueError("backfill takes batch DataFrames; for streaming ones, use start_query")
-    settings, now = monitor.settings, monitor.now()
-    timeout, present = round(settings.label_timeout * MICROS), round(now * MICROS)
+    settings = monitor.settings
+    timeout, present = round(settings.label_timeout * MICROS), round(monitor.now() * MICROS)
     events = read_events(settings, predictions, labels, arrival=sf.lit(present))
     joined = judge(events.where("valid"), timeout).select(*JUDGED)
     invalid = bypass(events.where("NOT valid"), sf.lit(Verdict.INVALID.value))
     # No later batch will come, so all that matters of a deadline is whether it has passed.
     deadline = sf.when(waiting_since() + timeout <= present, present).otherwise(present + timeout)
     facts = describe(joined.union(invalid), settings).withColumn("deadline", deadline)
-    tables = Tables(monitor, count_groups(facts, settings, now).collect())
+    tables = Tables(monitor, count_groups(facts, monitor).collect())
     Backlog().advance(tables, horizon=present)
     tables.add_to_monitor(batch_id)

@@ -11,6 +11,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 from pyspark.sql import types as st
 
+from streameval.codes import AMOUNT_UNITS
+from streameval.inputs.amounts import MAX_AMOUNT
 from streameval.inputs.scalars import MAX_ID_LENGTH, MAX_SLICE_VALUE_LENGTH
 
 MICROS = 1_000_000  # times are whole microseconds since the epoch, as in Spark
@@ -19,6 +21,8 @@ _TEXT = (st.StringType, st.CharType, st.VarcharType)
 _FLOAT = (st.FloatType, st.DoubleType)
 
 _FURTHEST = 10**11 * MICROS  # from 1970, as for any timestamp
+# In hex digits: the bytes of what may be one UTF-8 character, or else a single byte.
+_CHARACTER = "[CD].[89AB].|E.(?:[89AB].){2}|F.(?:[89AB].){3}|.."
 
 
 class Columns:
@@ -38,19 +42,24 @@ class Columns:
         return column.isNull() | sf.isnan(column) if self._is(name, *_FLOAT) else column.isNull()
 
     def id_text(self, name: str) -> Column:
-        self._require(name, "strings or whole numbers", *_TEXT, st.NumericType)
+        self._require(
+            name, "strings, bytes or whole numbers", *_TEXT, st.BinaryType, st.NumericType
+        )
         column = sf.col(name)
         if self._is(name, *_FLOAT):
-            # From 2**53 on, a float no longer says which integer it was.
-            is_whole = (sf.abs(column) < 2.0**53) & (sf.rint(column) == column)
+            # Past its precision, a float no longer says which integer it was.
+            bits = 24 if self._is(name, st.FloatType) else 53
+            is_whole = (sf.abs(column) < 2.0**bits) & (sf.rint(column) == column)
             column = sf.when(is_whole, column.cast("long"))
         elif self._is(name, st.DecimalType):
             column = sf.when(column % 1 == 0, sf.floor(column))
+        elif self._is(name, st.BinaryType):
+            column = _decoded(column)
         text = column.cast("string")
         return sf.when(sf.length(text).between(1, MAX_ID_LENGTH), text)
 
     def micros(self, name: str) -> Column:
-        kinds = (st.TimestampType, st.TimestampNTZType, st.NumericType)
+        kinds = (st.TimestampType, st.TimestampNTZType, st.DateType, st.NumericType)
         self._require(name, "timestamps or epoch seconds", *kinds)
         column = sf.col(name)
         if self._is(name, st.TimestampType):
@@ -58,12 +67,35 @@ class Columns:
         elif self._is(name, st.TimestampNTZType):
             # A cast would read it in the session's time zone, and naive means UTC.
             micros = sf.timestamp_diff("MICROSECOND", sf.expr("TIMESTAMP_NTZ '1970-01-01'"), column)
+        elif self._is(name, st.DateType):
+            micros = sf.unix_date(column) * (86_400.0 * MICROS)
         else:
             micros = sf.rint(column.cast("double") * MICROS)
         is_time = (micros > -_FURTHEST) & (micros < _FURTHEST)
         return sf.when(is_time, micros.cast("long"))
 
-    def number(self, name: str) -> Column:
+    def score(self, name: str, threshold: float) -> Column:
+        """As `Scorer.read` gives it."""
+        score = self._number(name)
+        if name in self and self._is(name, st.FloatType):
+            # A float32 reaches the threshold, and any hundredth, that is equal to it as a float32.
+            marks = sf.lit(threshold), sf.rint(score * 100) / 100
+            reached = [sf.when(mark.cast("float") == sf.col(name), mark) for mark in marks]
+            score = sf.greatest(score, *reached)
+        clipped = sf.when(score > 1, 1.0).when(score < 0, 0.0).otherwise(score)
+        return sf.when(score.between(-1e-6, 1 + 1e-6), clipped)
+
+    def amount_units(self, name: str) -> Column:
+        """Rounded as `amount_units` rounds it."""
+        amount = self._number(name)
+        exact = sf.col(name) if self._is(name, st.DecimalType) else amount  # it has more digits
+        fraction = sf.floor((exact % 1 * (2 * AMOUNT_UNITS) + 1) / 2)
+        units = sf.when(amount <= 1e11, sf.floor(amount * AMOUNT_UNITS + 0.5)).otherwise(
+            exact.cast("long") * AMOUNT_UNITS + fraction.cast("long")
+        )
+        return sf.when(amount.between(0, MAX_AMOUNT), units)
+
+    def _number(self, name: str) -> Column:
         if name not in self:
             return sf.lit(None).cast("double")
         self._require(name, "numbers", st.NumericType, st.NullType)
@@ -112,6 +144,18 @@ class Columns:
                 f"column {name!r} of the {self._role} has type "
                 f"{self._types[name].simpleString()}, and must hold {expected}; cast it"
             )
+
+
+def _decoded(data: Column) -> Column:
+    """Bytes as UTF-8 text, with Python's escape for each byte that is part of no character."""
+
+    def character(digits: Column) -> Column:
+        escaped = sf.regexp_replace(sf.lower(digits), "..", r"\\x$0")
+        return sf.coalesce(sf.try_validate_utf8(sf.unhex(digits).cast("string")), escaped)
+
+    pieces = sf.regexp_extract_all(sf.hex(data), sf.lit(_CHARACTER), 0)
+    slowly = sf.array_join(sf.transform(pieces, character), "")
+    return sf.coalesce(sf.try_validate_utf8(data.cast("string")), slowly)
 
 
 def _as_spark_value(class_: Hashable, spark_type: str) -> str | int | float | None:

@@ -5,18 +5,18 @@ and time buckets. So the number of groups follows the settings, and not the traf
 """
 
 from enum import IntEnum
-from math import floor
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
-from streameval.counts.windows import BUCKETS_PER_SPAN
 from streameval.metrics.bins import DELAY_BOUNDS, EDGES
+from streameval.monitor import Monitor
 from streameval.settings import Settings
+from streameval.spark.buckets import with_buckets
 from streameval.spark.columns import MICROS
 from streameval.spark.events import slice_fields
-from streameval.spark.expressions import parameter, with_bin
-from streameval.spark.join import Verdict
+from streameval.spark.expressions import with_bin
+from streameval.spark.join import Verdict, side
 
 
 class Table(IntEnum):
@@ -28,15 +28,12 @@ class Table(IntEnum):
 
 def describe(judged: DataFrame, settings: Settings) -> DataFrame:
     """Flat facts about each event and, if it completes one, its pair."""
-    event, partner, is_label = sf.col("event"), sf.col("partner"), sf.col("event.is_label")
-    sides = {
-        "label": sf.when(is_label, event).otherwise(partner),
-        "prediction": sf.when(is_label, partner).otherwise(event),
-    }
+    sides = {"label": side(is_label=True), "prediction": side(is_label=False)}
     return judged.withColumns(sides).selectExpr(
         *["verdict", "event.is_label", "event.time", "partner.time AS partner_time"],
         *["label.position AS y_true", "label.time AS label_time"],
-        *["prediction.position AS y_pred", "prediction.score"],
+        *["prediction.position AS y_pred", "prediction.score", "amount"],
+        "prediction.time AS prediction_time",
         *[f"prediction.{field}" for field in slice_fields(settings)],
         f"greatest(label.time - prediction.time, 0) / {MICROS} AS delay",
     )
@@ -48,21 +45,32 @@ def waiting_since() -> Column:
     return sf.when(Verdict.WAITING.holds(), own).when(Verdict.MATCHED.holds(), partners)
 
 
-def count_groups(facts: DataFrame, settings: Settings, now: float) -> DataFrame:
+def count_groups(facts: DataFrame, monitor: Monitor) -> DataFrame:
     """The groups of every `Table`. `facts` has also the `deadline` that follows `waiting_since`."""
-    spans = [window.span for window in settings.windows if window.span is not None]
+    settings = monitor.settings
+    entries, buckets = with_buckets(_entries(facts, settings), monitor)
     is_timed = _is_in(Table.PREDICTIONS, Table.OUTCOMES)
     delay_bin = sf.expr(" + ".join(f"int(delay > {bound}D)" for bound in DELAY_BOUNDS))
+    time = sf.max("time")
+    if settings.feedback is not None:  # its cohorts begin with the first prediction
+        time = sf.when(is_timed, sf.min("time")).otherwise(time)
+    amount = sf.sum(sf.col("amount").cast("decimal(18)"))  # a sum of longs could overflow
     return (
-        with_bin(_entries(facts, settings), "score", EDGES)
+        with_bin(entries, "score", EDGES, name="bin")
         .groupBy(
             *["table", "verdict", "is_label", "deadline", "y_true", "y_pred", "bin"],
             *slice_fields(settings),
             sf.col("score") >= settings.threshold,
             sf.when(sf.col("delay").isNotNull(), delay_bin),
-            *[sf.when(is_timed, _time_bucket(span, now)) for span in spans],
+            sf.col("amount").isNull(),
+            *[sf.when(is_timed, bucket) for bucket in buckets],
         )
-        .agg(sf.count("*").alias("events"), sf.max("time").alias("time"), *_means("score", "delay"))
+        .agg(
+            sf.count("*").alias("events"),
+            time.alias("time"),
+            amount.alias("amount"),
+            *_means("score", "delay"),
+        )
     )
 
 
@@ -78,10 +86,17 @@ def _entries(facts: DataFrame, settings: Settings) -> DataFrame:
     )
     is_predicted = _is_in(Table.PREDICTIONS, Table.OUTCOMES)
     is_labelled = _is_in(Table.OUTCOMES, Table.DELAYS)
+    # Under `feedback`, an outcome belongs to the time of its prediction.
+    outcome_time = "label_time" if settings.feedback is None else "prediction_time"
+    time = (
+        sf.when(_is_in(Table.OUTCOMES), sf.col(outcome_time))
+        .when(_is_in(Table.DELAYS), sf.col("label_time"))
+        .otherwise(sf.col("time"))
+    )
     kept_when = {
         **dict.fromkeys(["verdict", "is_label", "deadline"], _is_in(Table.VERDICTS)),
         **dict.fromkeys(slice_fields(settings), ~_is_in(Table.VERDICTS)),
-        **dict.fromkeys(["y_pred", "score"], is_predicted),
+        **dict.fromkeys(["y_pred", "score", "amount"], is_predicted),
         "y_true": is_labelled,
         "delay": _is_in(Table.DELAYS),
     }
@@ -90,7 +105,7 @@ def _entries(facts: DataFrame, settings: Settings) -> DataFrame:
         .where("table IS NOT NULL")
         .select(
             "table",
-            sf.when(is_labelled, sf.col("label_time")).otherwise(sf.col("time")).alias("time"),
+            time.alias("time"),
             *[sf.when(kept, sf.col(name)).alias(name) for name, kept in kept_when.items()],
         )
     )
@@ -98,13 +113,6 @@ def _entries(facts: DataFrame, settings: Settings) -> DataFrame:
 
 def _is_in(*tables: Table) -> Column:
     return sf.col("table").isin(*map(int, tables))
-
-
-def _time_bucket(span: float, now: float) -> Column:
-    """The time window's own bucket, or one for all that is too old for it."""
-    rate = BUCKETS_PER_SPAN / span
-    too_old = floor((now - span) * rate) - 1
-    return sf.greatest(sf.floor(sf.col("time") / MICROS * rate), parameter(too_old))
 
 
 def _means(*names: str) -> list[Column]:

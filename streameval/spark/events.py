@@ -8,6 +8,8 @@ Each row has an `id`, whether it is `valid`, and an `event`: a struct of
 - `score`, and a field for each slice name; null in a label
 
 Structs sort field by field, so events sort in the order in which the join takes them.
+
+If the predictions have amounts, each row has also an `amount`, in `AMOUNT_UNITS` or null.
 """
 
 from pyspark.sql import Column, DataFrame
@@ -16,6 +18,7 @@ from pyspark.sql import functions as sf
 from streameval.codes import MAX_SECONDS_AHEAD
 from streameval.inputs.table import MAX_ORDERED
 from streameval.settings import DEFAULT_MAX_PENDING, Settings
+from streameval.spark.amounts import has_amounts
 from streameval.spark.columns import MICROS, Columns
 
 
@@ -33,6 +36,7 @@ def read_events(
         "id",
         sf.coalesce(valid, sf.lit(False)).alias("valid"),
         sf.struct(arrival.alias("arrival"), *fields).alias("event"),
+        *(["amount"] if has_amounts(rows) else []),
     )
 
 
@@ -42,6 +46,21 @@ def slice_fields(settings: Settings) -> dict[str, str]:
 
 
 def _refuse_unsupported(settings: Settings) -> None:
+    if settings.feedback == "reported":
+        raise ValueError(
+            "Spark cannot honour feedback='reported', as it does not hand back a prediction that "
+            "times out. Record these predictions and labels on the monitor itself, with a store"
+        )
+    if settings.relabel:
+        raise ValueError(
+            "Spark cannot honour relabel, as its join keeps an id's first label and takes the rest "
+            "for duplicates. Leave it unset, and send only each id's final label"
+        )
+    if settings.examples:
+        raise ValueError(
+            "Spark cannot honour examples, as only counts reach the monitor, and no ids. "
+            "Leave it unset"
+        )
     if settings.default_label is not None:
         raise ValueError(
             "Spark cannot honour default_label, as it does not hand back a prediction that times "
@@ -61,34 +80,44 @@ def _refuse_unsupported(settings: Settings) -> None:
 def _read_predictions(settings: Settings, predictions: DataFrame) -> DataFrame:
     columns = Columns(predictions, "predictions")
     columns.require_any("y_pred", "score")
-    score = columns.number("score")
+    score = columns.score("score", settings.threshold)
     position = columns.class_position("y_pred", settings.classes)
     undecided = columns.is_missing("y_pred")
-    well_formed = (undecided | position.isNotNull()) & (score.isNull() | score.between(0, 1))
+    well_formed = (undecided | position.isNotNull()) & (
+        columns.is_missing("score") | score.isNotNull()
+    )
     if "score" in columns:
         if settings.positive is None:
             raise ValueError(
                 "a score is the probability of the positive class, and this monitor has none. "
                 "Name one with positive=, or drop the column 'score'"
             )
+        if refusal := settings.memory_refusal(amounts=False):
+            raise ValueError(refusal)
         if len(settings.classes) == 2:
             position = sf.coalesce(position, _decide(settings, score))
         else:
             # A low score does not say which of the other classes was predicted.
             columns.require_any("y_pred")
             well_formed &= ~undecided | score.isNull()
-    slices = [
+    more = [
         columns.slice_value(name).alias(field) for field, name in slice_fields(settings).items()
     ]
     for name in settings.by:
         well_formed &= ~columns.is_too_long_for_slice(name)
+    if "amount" in columns and "amount" not in settings.by:
+        if refusal := settings.memory_refusal(amounts=True):
+            raise ValueError(f"{refusal}; or drop the column 'amount'")
+        amount = columns.amount_units("amount")
+        well_formed &= columns.is_missing("amount") | amount.isNotNull()
+        more.append(amount.alias("amount"))
     return predictions.select(
         *_identify(columns),
         sf.lit(False).alias("is_label"),
         well_formed.alias("well_formed"),
         position.alias("position"),
         score.alias("score"),
-        *slices,
+        *more,
     )
 
 

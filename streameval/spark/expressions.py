@@ -16,15 +16,15 @@ def parameter(value: int) -> Column:
     return sf.get(sf.lit(np.array([value])), sf.least(sf.spark_partition_id(), sf.lit(0)))
 
 
-def with_bin(frame: DataFrame, value: str, edges: Sequence[float]) -> DataFrame:
-    """Add `bin`: the index of the last edge that the column `value` reaches.
+def with_bin(frame: DataFrame, value: str, edges: Sequence[float], name: str) -> DataFrame:
+    """Add the column `name`: the index of the last edge that the column `value` reaches.
 
     The binary search is unrolled, as Spark's own loops box every step.
     """
-    frame = frame.withColumns({"edges": sf.lit(np.array(edges)), "bin": sf.lit(0)})
+    frame = frame.withColumns({"edges": sf.lit(np.array(edges)), name: sf.lit(0)})
     for bit in reversed(range(len(edges).bit_length())):
-        higher = f"bin + {1 << bit}"
+        higher = f"{name} + {1 << bit}"
         frame = frame.withColumn(
-            "bin", sf.expr(f"if({value} >= get(edges, {higher}), {higher}, bin)")
+            name, sf.expr(f"if({value} >= get(edges, {higher}), {higher}, {name})")
         )
     return frame.drop("edges")

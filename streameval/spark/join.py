@@ -9,7 +9,9 @@ from enum import IntEnum
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
-JUDGED = ("event", "verdict", "partner")
+from streameval.spark.amounts import amount_of, events_among, has_amounts, with_amount_entries
+
+JUDGED = ("event", "verdict", "partner", "amount")  # the amount is the prediction's
 
 
 class Verdict(IntEnum):
@@ -26,6 +28,11 @@ class Verdict(IntEnum):
 def judge(events: DataFrame, timeout: int, *keys: Column) -> DataFrame:
     """The `JUDGED` columns of each event, beside the `history` that shares its id and `keys`."""
     history, accepted, rank = sf.col("history"), sf.col("accepted"), sf.col("rank")
+    entries = sf.col("entries")
+    events_only, amount = entries, sf.lit(None).cast("long")
+    if has_amounts(events):
+        events = with_amount_entries(events)
+        events_only, amount = events_among(entries), amount_of(side(is_label=False), entries)
     verdict = (
         sf.when(rank == 0, Verdict.DUPLICATE.value)
         .when(_is_pair(sf.col("partner"), sf.col("event"), timeout), Verdict.MATCHED.value)
@@ -34,19 +41,28 @@ def judge(events: DataFrame, timeout: int, *keys: Column) -> DataFrame:
     return (
         # Spark sorts the groups, fast if their first eight bytes differ. Those of ids seldom do.
         events.groupBy(sf.xxhash64("id").alias("hash"), "id", *keys)
-        .agg(sf.sort_array(sf.collect_list("event")).alias("history"))
+        .agg(sf.sort_array(sf.collect_list("event")).alias("entries"))
+        .withColumn("history", events_only)
         .withColumn("accepted", _accepted(history, timeout))
         .select("*", sf.posexplode(history).alias("index", "event"))
         .withColumn("rank", sf.array_position(accepted, sf.col("index")).cast("int"))
         .withColumn("partner", sf.get(history, sf.get(accepted, rank - 2)))
-        .withColumn("verdict", verdict)
+        .withColumns({"verdict": verdict, "amount": amount})
     )
 
 
 def bypass(events: DataFrame, verdict: Column) -> DataFrame:
     """The `JUDGED` columns of events that take no part in the join."""
     no_partner = sf.lit(None).cast(events.schema["event"].dataType)
-    return events.withColumns({"verdict": verdict, "partner": no_partner}).select(*JUDGED)
+    amount = sf.col("amount") if has_amounts(events) else sf.lit(None).cast("long")
+    judged = {"verdict": verdict, "partner": no_partner, "amount": amount}
+    return events.withColumns(judged).select(*JUDGED)
+
+
+def side(*, is_label: bool) -> Column:
+    """The label or the prediction of a judged row: its event, or else its partner."""
+    is_own = sf.col("event.is_label") if is_label else ~sf.col("event.is_label")
+    return sf.when(is_own, sf.col("event")).otherwise(sf.col("partner"))
 
 
 def _accepted(history: Column, timeout: int) -> Column:

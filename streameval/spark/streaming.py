@@ -13,6 +13,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 from streameval.durations import parse_duration
 from streameval.errors import logger
 from streameval.monitor import Monitor
+from streameval.spark.amounts import has_amounts
 from streameval.spark.backlog import Backlog, BacklogFiles
 from streameval.spark.columns import MICROS
 from streameval.spark.counting import count_groups, describe
@@ -33,7 +34,8 @@ def start_query(
     """Join two streaming DataFrames, add each batch's counts to the monitor, and return the query.
 
     `predictions` has the columns `prediction_id`, `timestamp`, `y_pred` or `score` or both, and one
-    for each of the monitor's `by` names. `labels` has `prediction_id`, `timestamp` and `y_true`.
+    for each of the monitor's `by` names. It may have `amount`. `labels` has `prediction_id`,
+    `timestamp` and `y_true`.
 
     A query that is started again with the same `checkpoint` goes on where it stopped. `lateness`
     is how far an event may lag behind the newest of either stream and be sure to find its partner;
@@ -57,7 +59,8 @@ def start_query(
         "label_timeout": f"{settings.label_timeout}s",
         "column types": events.schema["event"].dataType.simpleString(),
     }
-    sink = _Sink(monitor, timeline, BacklogFiles(spark, os.fspath(checkpoint), layout))
+    files = BacklogFiles(spark, os.fspath(checkpoint), layout, has_amounts(events))
+    sink = _Sink(monitor, timeline, files)
     writer = (
         describe(timeline.judge(events), settings)
         .writeStream.outputMode("update")
@@ -86,7 +89,7 @@ class _Sink:
         if self._backlog.batch != number - 1:
             self._backlog = self._files.load(number - 1)
         facts = self._timeline.settle(batch, self._backlog.horizon)
-        groups = count_groups(facts, self._monitor.settings, self._monitor.now())
+        groups = count_groups(facts, self._monitor)
         tables = Tables(self._monitor, groups.collect())
         if late := sum(results["expired"] for results in tables.results.values()):
             logger.warning(

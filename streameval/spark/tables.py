@@ -1,12 +1,15 @@
 """The counts on the driver, in the form that `Monitor.add_counts` takes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any
 
 from pyspark.sql import Row
 
-from streameval.codes import MAX_SECONDS_AHEAD
+from streameval.codes import AMOUNT_UNITS, MAX_SECONDS_AHEAD
+from streameval.counts.commands import MAX_ROW_AMOUNT
+from streameval.inputs.amounts import MAX_AMOUNT
 from streameval.monitor import Monitor
 from streameval.spark.columns import MICROS
 from streameval.spark.counting import Table
@@ -43,10 +46,10 @@ class Tables:
 
     def _take(self, group: dict[str, Any]) -> None:
         if group["table"] == Table.PREDICTIONS:
-            self._predictions.append(self._row(group))
+            self._predictions += self._rows(group)
         elif group["table"] != Table.VERDICTS:
             y_true = self._monitor.settings.classes[group["y_true"]]
-            self._outcomes.append({**self._row(group), "y_true": y_true, "delay": group["delay"]})
+            self._outcomes += self._rows(group, y_true=y_true, delay=group["delay"])
         elif group["verdict"] == Verdict.INVALID:
             self._invalid += group["events"]
         else:
@@ -55,15 +58,19 @@ class Tables:
                 Verdict(group["verdict"]), group["is_label"], group["deadline"], group["events"]
             )
 
-    def _row(self, group: dict[str, Any]) -> dict[str, Any]:
+    def _rows(self, group: dict[str, Any], **more: object) -> list[dict[str, Any]]:
         position = group["y_pred"]
-        return {
+        row = {
             "count": group["events"],
             "timestamp": min(group["time"] / MICROS, self._time_limit),
             "y_pred": None if position is None else self._monitor.settings.classes[position],
             "score": group["score"],
             **{name: group[field] for field, name in self._slice_names.items()},
+            **more,
         }
+        if group["amount"] is None:
+            return [row]
+        return [row | part for part in _parts(group["events"], int(group["amount"]))]
 
     def _book(self, verdict: Verdict, is_label: bool, deadline: int, events: int) -> None:
         if verdict is Verdict.WAITING:
@@ -73,3 +80,12 @@ class Tables:
         if verdict is Verdict.MATCHED:
             self.waiting[not is_label, deadline] -= events
             self.results[not is_label]["matched"] += events
+
+
+def _parts(count: int, units: int) -> Iterator[dict[str, Any]]:
+    """A group's count and amount: in one part, unless the sum is more than a row may hold."""
+    for left in range(units // ((MAX_ROW_AMOUNT - MAX_AMOUNT) * AMOUNT_UNITS) + 1, 0, -1):
+        share = count // left
+        amount = units * share // count
+        yield {"count": share, "amount": Fraction(amount, AMOUNT_UNITS)}
+        count, units = count - share, units - amount

@@ -2,9 +2,16 @@
 
 import subprocess
 import sys
+from decimal import Decimal
+from random import Random
 
+import numpy as np
 import pytest
 
+from streameval.errors import InvalidEvent
+from streameval.inputs.amounts import MAX_AMOUNT, amount_units
+from streameval.inputs.scalars import id_text
+from streameval.inputs.scores import Scorer
 from streameval.spark import backfill
 from streameval.spark.columns import MICROS, Columns
 from tests.spark.traffic import NOW, watch
@@ -32,6 +39,16 @@ def read(spark, method, values, *arguments):
     return [row[0] for row in table.select(column).collect()]
 
 
+def read_in_process(function, values, *arguments):
+    def or_none(value):
+        try:
+            return function(value, *arguments)
+        except InvalidEvent:
+            return None
+
+    return list(map(or_none, values))
+
+
 def count(spark, watched, predictions, labels):
     common = {"prediction_id": "id", "timestamp": f"{NOW}D"}
     frames = [frame(spark, **{**common, **each}) for each in (predictions, labels)]
@@ -45,6 +62,7 @@ def count(spark, watched, predictions, labels):
         (["7L", "-9223372036854775808L"], ["7", "-9223372036854775808"]),
         (["7D", "-0.0D", "1e15D", "7.5D"], ["7", "0", "1000000000000000", None]),
         (["double('nan')", "double('inf')", "pow(2, 53)"], [None] * 3),
+        (["16777215F", "16777216F"], ["16777215", None]),
         (["7.00BD", "7.5BD"], ["7", None]),
     ],
 )
@@ -52,11 +70,59 @@ def test_ids_match_by_their_text(spark, values, texts):
     assert read(spark, Columns.id_text, values) == texts
 
 
+def test_bytes_get_their_in_process_text(spark):
+    rng = Random(0)
+    pieces = [each.encode(errors="surrogatepass") for each in "a\\$é€😀\ud800"]
+    pieces += [b"\xff", b"\x80", b"\xc0\x80", b"\xe2\x82", b"\xf4\x90\x80\x80", b"\0"]
+    ids = [b"r1", b"", b"\xff" * 64, b"\xff" * 65, *[rng.randbytes(16) for _ in range(100)]]
+    ids += [b"".join(rng.choices(pieces, k=4)) for _ in range(200)]
+    literals = [f"X'{each.hex()}'" for each in ids]
+    assert read(spark, Columns.id_text, literals) == read_in_process(id_text, ids)
+
+
+@pytest.mark.parametrize(("kind", "suffix"), [(np.float32, "F"), (np.float64, "D")])
+def test_scores_get_their_in_process_values(spark, kind, suffix):
+    marks = np.array([0.425, *np.arange(101) / 100], kind)
+    scores = [*marks, *np.nextafter(marks[:9], 0), *np.array([1.0000001, -1e-7, 1.3, -0.01], kind)]
+    found = read(spark, Columns.score, [f"{each!s}{suffix}" for each in scores], 0.425)
+    assert found == read_in_process(Scorer(0.425, None).read, scores)
+
+
+def test_a_float32_score_reaches_the_threshold_that_it_equals(spark):
+    watched = watch(by=(), threshold=0.7)
+    count(spark, watched, {"score": ["0.7F", "0.6999999F"]}, {"y_true": ["1", "1"]})
+    snapshot = watched.monitor.snapshot()
+    assert (snapshot.tp, snapshot.fn, snapshot.at_threshold(0.7).tp) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spark_type"),
+    [(float, "double"), (np.float32, "float"), (Decimal, "decimal(38, 18)"), (int, "long")],
+)
+def test_amounts_get_their_in_process_values(spark, kind, spark_type):
+    texts = ["0", "7", "-1", "1000000000000", "1000000100000", "9000000000000000000"]
+    if kind is not int:
+        rng = Random(0)
+        texts += ["19.99", "0.00005", "-0.00001", "999999999999.99995", "500000000000.00015"]
+        texts += [f"{10 ** rng.uniform(-4, 12):.5f}" for _ in range(100)]
+    if kind in (float, np.float32):
+        texts += ["Infinity", "-Infinity"]
+    found = read(spark, Columns.amount_units, [f"CAST('{each}' AS {spark_type})" for each in texts])
+    assert found == read_in_process(amount_units, map(kind, texts), MAX_AMOUNT)
+
+
+def test_a_slice_may_be_called_amount(spark):
+    watched = watch(by=("amount",))
+    count(spark, watched, {"y_pred": "1", "amount": "-5"}, {"y_true": "1"})
+    assert watched.monitor.slices()[("-5",)].tp == 1
+
+
 @pytest.mark.parametrize(
     ("values", "seconds"),
     [
         (["TIMESTAMP '1970-01-02 00:00:00.5Z'", "NULL"], [86_400.5, None]),
         (["TIMESTAMP_NTZ '1970-01-02 00:00:00.5'"], [86_400.5]),
+        (["DATE '1970-01-02'"], [86_400]),
         (["1.5D", "double('nan')", "double('inf')", "-1e300D"], [1.5, None, None, None]),
         (["1700000000", "9223372036854775807L"], [1_700_000_000, None]),
     ],
@@ -118,12 +184,18 @@ def test_a_nan_score_is_an_abstention_and_a_nan_truth_is_no_label(spark):
 
 
 THREE = {"classes": (0, 1, 2), "costs": None}
+CROWDED = {"by": ("shop",), "windows": [10**6], "max_slices": 10_000}
 
 
 @pytest.mark.parametrize(
     ("settings", "columns", "error", "message"),
     [
         ({"default_label": 0}, {"y_pred": "1"}, ValueError, "cannot honour default_label"),
+        ({"feedback": "reported"}, {"y_pred": "1"}, ValueError, "honour feedback='reported'"),
+        ({"relabel": True}, {"y_pred": "1"}, ValueError, "cannot honour relabel"),
+        ({"examples": 5}, {"y_pred": "1"}, ValueError, "cannot honour examples"),
+        ({}, {"y_pred": "1", "amount": "'9.99'"}, TypeError, "'amount' .* must hold numbers"),
+        (CROWDED, {"y_pred": "1", "shop": "1", "amount": "1"}, ValueError, "GiB with amounts"),
         ({"max_pending": 5}, {"y_pred": "1"}, ValueError, "cannot honour max_pending"),
         ({"windows": [10**7]}, {"y_pred": "1"}, ValueError, "cannot fill a count window"),
         ({}, {"prediction": "1"}, ValueError, "named 'y_pred' or 'score'; they have.*'prediction'"),

@@ -84,13 +84,15 @@ def test_a_new_checkpoint_is_not_taken_for_a_repeat(spark, tmp_path):
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused_and_stays_usable(spark, tmp_path):
-    folders, monitor = Folders(tmp_path), watch().monitor
-    folders.write([Prediction("a", NOW)])
+    folders, monitor = Folders(tmp_path, amounts=True), watch().monitor
+    folders.write([Prediction("a", NOW, amount=19.99)])
     folders.run(spark, monitor)
     folders.write([Label("a", NOW)])
 
     with pytest.raises(StreamingQueryException, match=r"label_timeout 600\.0s.* has 60\.0s"):
         folders.run(spark, watch(label_timeout="1m").monitor)
+    with pytest.raises(StreamingQueryException, match="must keep their column 'amount'"):
+        Folders(tmp_path).run(spark, monitor)
     ledgers = tmp_path / "checkpoint" / "streameval"
     ledgers.rename(tmp_path / "aside")
     with pytest.raises(StreamingQueryException, match="no readable ledger"):
@@ -98,4 +100,4 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_stays_usable(spark, tmp_p
 
     (tmp_path / "aside").rename(ledgers)
     folders.run(spark, monitor)
-    assert monitor.snapshot().tp == 1
+    assert (monitor.snapshot().tp, monitor.snapshot().by_amount.tp) == (1, 19.99)

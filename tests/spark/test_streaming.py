@@ -3,6 +3,7 @@ import pytest
 from streameval.spark import start_query
 from streameval.spark.timeline import TIMEOUTS_PER_PERIOD
 from tests.spark.traffic import (
+    BY_AMOUNT,
     NOW,
     TIMEOUT,
     Folders,
@@ -12,6 +13,7 @@ from tests.spark.traffic import (
     in_process,
     messy_batches,
     watch,
+    with_amounts,
 )
 from tests.support import sample
 
@@ -27,6 +29,19 @@ def test_a_messy_stream_counts_exactly_as_in_process(spark, tmp_path):
     assert_same(watched, in_process(batches))
     for side in ("label", "prediction"):
         assert watched.results(side).keys() == {"matched", "duplicate", "expired"}
+
+
+@pytest.mark.parametrize("feedback", [None, "sampled"])
+def test_amounts_and_projections_are_those_of_single_calls(spark, tmp_path, feedback):
+    settings = {"costs": BY_AMOUNT, "feedback": feedback}
+    batches = list(map(with_amounts, messy_batches(3, seed=3)))
+    folders, watched = Folders(tmp_path, amounts=True), watch(**settings)
+    folders.write(*batches)
+    folders.run(spark, watched.monitor)
+    expected = in_process(batches, **settings)
+    assert_same(watched, expected)
+    assert watched.monitor.snapshot().by_amount.fn > 0
+    assert str(watched.monitor.snapshot()) == str(expected.monitor.snapshot())
 
 
 def test_the_first_to_arrive_counts_whatever_the_timestamps(spark, tmp_path):
@@ -108,4 +123,6 @@ def test_a_bad_call_starts_no_query(spark, tmp_path):
         start_query(monitor, predictions, folders.read(spark.read)[1], checkpoint=tmp_path)
     with pytest.raises(ValueError, match="lateness must be"):
         start_query(monitor, predictions, labels, checkpoint=tmp_path, lateness="soon")
+    with pytest.raises(ValueError, match="cannot honour relabel"):
+        start_query(watch(relabel=True).monitor, predictions, labels, checkpoint=tmp_path)
     assert not spark.streams.active

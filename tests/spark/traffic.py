@@ -1,6 +1,7 @@
 """Messy traffic, and the two ways to count it: in process, and from files that Spark reads."""
 
 import json
+import math
 import os
 import random
 from collections import defaultdict
@@ -17,6 +18,7 @@ from tests.support import FakeClock, samples
 TIMEOUT = 600
 NOW = FakeClock().now
 KEYS = "prediction_id string, timestamp double"
+BY_AMOUNT = se.Costs(fp=1, fn=7, per_unit_amount={"fn": 1})
 SCHEMAS = {
     "predictions": f"{KEYS}, y_pred int, score double, region string",
     "labels": f"{KEYS}, y_true int",
@@ -29,6 +31,7 @@ class Prediction(NamedTuple):
     y_pred: int | None = 1
     score: float | None = None
     region: str | None = "eu"
+    amount: float | None = None
 
 
 class Label(NamedTuple):
@@ -77,7 +80,9 @@ def assert_same(actual, expected):
     for window in ("all", "45m"):
         for threshold in (1e-5, 0.07, 0.5, 0.99):
             one, other = (each.monitor.snapshot(window) for each in (actual, expected))
-            assert one.at_threshold(threshold) == other.at_threshold(threshold)
+            one, other = one.at_threshold(threshold), other.at_threshold(threshold)
+            assert one == other
+            assert one.total_cost == pytest.approx(other.total_cost, rel=1e-12)
 
 
 def messy_batches(count, seed=0):
@@ -94,6 +99,19 @@ def messy_batches(count, seed=0):
             batches[min(int((arrival - start) / span * count), count - 1)].append(event)
     batches[count - 1].append(Prediction("last", NOW))
     return [rng.sample(batches[each], len(batches[each])) for each in range(count)]
+
+
+def with_amounts(batch):
+    """Each copy of a prediction gets an amount of its own. Some are missing, and a few are bad."""
+    rng = random.Random(len(batch))
+
+    def amount():
+        return rng.choices([rng.randrange(10**5) / 100, None, 0, -1, 2e12], [80, 10, 6, 2, 2])[0]
+
+    return [
+        each if isinstance(each, Label) or each[0] == "last" else each._replace(amount=amount())
+        for each in batch
+    ]
 
 
 def _story(rng, name, time):
@@ -134,7 +152,7 @@ def in_process(batches, **settings):
     clock = FakeClock(NOW - TIMEOUT)
     watched = watch(clock=clock, **settings)
     for batch in batches:
-        for event in sorted(batch, key=lambda each: (each.timestamp, isinstance(each, Label))):
+        for event in sorted(batch, key=_order):
             if event.prediction_id == "last":
                 last = event
             else:
@@ -142,6 +160,11 @@ def in_process(batches, **settings):
     clock.advance(TIMEOUT)
     _record(watched.monitor, last)
     return watched
+
+
+def _order(event):
+    amount = getattr(event, "amount", None)
+    return event.timestamp, isinstance(event, Label), math.inf if amount is None else amount
 
 
 def _record(monitor, event):
@@ -158,8 +181,11 @@ def _record(monitor, event):
 class Folders:
     """A folder of JSON files for each stream, and a checkpoint."""
 
-    def __init__(self, root):
+    def __init__(self, root, amounts=False):
         self.root = root
+        self.schemas = dict(SCHEMAS)
+        if amounts:
+            self.schemas["predictions"] += ", amount double"
         for name in SCHEMAS:
             (root / name).mkdir(exist_ok=True)
 
@@ -175,7 +201,7 @@ class Folders:
 
     def read(self, reader):
         """The predictions and the labels."""
-        return [reader.json(str(self.root / name), schema) for name, schema in SCHEMAS.items()]
+        return [reader.json(str(self.root / name), schema) for name, schema in self.schemas.items()]
 
     def run(self, spark, monitor, checkpoint="checkpoint", **options):
         """Start a query, and let it count what has been written, a batch at a time."""
