@@ -175,5 +175,7 @@ def positive_rate() -> Iterator[Result]:
             times = moments(7 * WEEKS * a_day, a_day, MONDAY + each * 2 * HOUR)
             rates = 0.05 * (1 + np.sin(2 * np.pi * times / DAY) / 3)
             pages.append(len(service.openings(draw(random, rates), times)))
-        work = f"pages in {WEEKS} weeks of {a_day:,} predictions a day, 5% ± a third of them flagged"
+        work = (
+            f"pages in {WEEKS} weeks of {a_day:,} predictions a day, 5% ± a third of them flagged"
+        )
         yield Result(work, sum(pages), "pages", f"in all of {runs} runs", at_most=0)

@@ -5,6 +5,8 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsFloat, TypeVar, overload
 
 from prometheus_client import REGISTRY, CollectorRegistry
@@ -396,6 +398,15 @@ class Monitor(BaseMonitor):
         if unread := self._reader.backend.unread_reason():
             raise StoreError(unread)
         return self._reader.diagnose()
+
+    def report(self, path: str | PathLike[str], window: WindowLike | None = None) -> None:
+        """Write the HTML report, of `window` or else of the first window that has outcomes."""
+        from streameval.report import live, overview, page
+
+        found = None if window is None else self._reader.find_window(window)
+        self._refresh()
+        report = live.report_of(overview.Overview.of(self._reader, found))
+        Path(path).write_text(page.as_html(report), encoding="utf-8")
 
     def reset_alarm(self, reference: float | None = None) -> None:
         """Accept a lasting change: close the alarms, and learn their references again.

@@ -71,6 +71,12 @@ def test_a_pipe_gets_plain_lines_that_own_up_to_the_fault_and_credit_the_data(ou
     assert "UCI Machine Learning Repository" in output
 
 
+def test_it_gives_the_status_page_and_ends_with_a_diagnosis(output):
+    assert re.search(r"http://127\.0\.0\.1:\d+/status", output)
+    ending = " ".join(output.split("Diagnosis")[1].split())
+    assert re.match(r"Recall of class 1 fell from 0\.9\d+ to 0\.[4-7]", ending)
+
+
 def test_the_alarm_opens_soon_after_the_fault_and_stays_open(steps):
     opened_at = steps[-1].alarm_opened_at
     assert shuttle.FAULT_AT < opened_at < shuttle.FAULT_AT + 3_000
@@ -115,6 +121,7 @@ def test_serve_keeps_the_metrics_moving_until_interrupted():
         url = re.search(r"http://127\.0\.0\.1:\d+/metrics", line).group()
         first = scrape()
         assert first["streameval_recall_alarm"] == first["streameval_recall_alarms_total"] == 1
+        assert "The recall alarm is open." in http_get(url.replace("metrics", "status"))
         counter = "streameval_predictions_total"
         wait_for(lambda: scrape()[counter] > first[counter])
         process.send_signal(signal.SIGINT)

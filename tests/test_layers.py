@@ -31,6 +31,7 @@ LAYERS = [
     ["stores"],
     ["backends"],
     ["reading", "recording"],
+    ["report"],
     ["prometheus", "integrations"],
     ["monitor"],
     [""],
@@ -44,6 +45,7 @@ OWNERS = {
     "redis": ("stores.redis",),
     "sqlite3": ("stores.sqlite", "stores.sqlite_file", "stores.sqlite_join"),
     "pyspark": ("spark",),
+    "matplotlib": ("report.charts",),
 }
 
 

@@ -69,6 +69,9 @@ class Diagnosis:
     """How many slices had positives during the fall."""
 
     def __str__(self) -> str:
+        return " ".join(self.sentences())
+
+    def sentences(self) -> list[str]:
         sentences = [self._fall(), f"The alarm {'is open' if self.open else 'has closed'}."]
         sentences += map(str, self.causes[:MAX_CAUSES_PRINTED])
         if (others := len(self.causes) - MAX_CAUSES_PRINTED) > 0:
@@ -77,7 +80,7 @@ class Diagnosis:
             )
         if not self.causes and self.slices_compared > 1:
             sentences.append("No slice stands out from the rest.")
-        return " ".join(sentences)
+        return sentences
 
     def _fall(self) -> str:
         subject = f"Recall of class {self.class_!r}"

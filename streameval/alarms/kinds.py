@@ -68,8 +68,8 @@ class RecallDrop(AlarmSettings):
             dipped on earlier days or in earlier weeks.
         positives_per_false_alarm: The mean number of actual positives between false alarms, when
             recall sits at the reference less the tolerance.
-        warmup: Ignore the outcomes within this long of the first. Set it to the longest label
-            delay if hits are labelled sooner than misses.
+        warmup: Ignore the outcomes within this long of the first, as while a cache fills. For
+            labels that come late or selectively, give the monitor `feedback` instead.
         per_slice: Watch each slice too.
 
     >>> import streameval as se

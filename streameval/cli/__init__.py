@@ -17,7 +17,7 @@ COMMANDS = {
     "replay": "run a prediction log through a monitor",
     "rules": "print Prometheus recording and alerting rules",
     "dashboard": "print a Grafana dashboard",
-    "export": "serve /metrics for every monitor in a store",
+    "export": "serve /metrics and /status for every monitor in a store",
     "status": "show a stored monitor's figures, alarms and diagnosis",
     "reset-alarm": "close a stored monitor's alarms, and learn their references again",
     "labels": "load a file of labels into a stored monitor",

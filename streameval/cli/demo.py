@@ -25,12 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--port",
         type=int,
-        help=f"for /metrics, on 127.0.0.1; default: {DEFAULT_PORT}, or a free one if that is busy",
+        help=f"on 127.0.0.1; default: {DEFAULT_PORT}, or a free one if that is busy",
     )
     parser.add_argument(
         "--serve",
         action="store_true",
-        help="after the summary, keep the faulty traffic and /metrics going until Ctrl-C",
+        help="after the summary, keep the faulty traffic and the server going until Ctrl-C",
     )
     parser.add_argument("--fast", action="store_true", help="run at full speed, with no pacing")
     parser.add_argument(
@@ -45,38 +45,42 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         url = stack.enter_context(_serving(arguments.port, registry))
         log = stack.enter_context(_created(arguments.log)) if arguments.log else None
-        print(f"Metrics are at {url}\nTraining the model...", flush=True)
+        metrics, status = f"{url}/metrics", f"{url}/status"
+        print(f"Metrics are at {metrics}\nThe status page is at {status}", flush=True)
+        print("Training the model...", flush=True)
         model, readings = shuttle.prepare()
         service = Service(model, registry)
         playback = play(service, readings, paced=not arguments.fast)
         is_live = live_view.is_supported()
-        steps = live_view.show(playback, url) if is_live else plain_view.show(playback)
+        steps = live_view.show(playback, status) if is_live else plain_view.show(playback)
         width = min(shutil.get_terminal_size().columns, 80)
-        print("", *story.summary(steps, width), sep="\n", flush=True)
+        print("", *story.summary(steps, width), sep="\n")
+        print("", *story.diagnosis(service.monitor, width), sep="\n", flush=True)
         if log is not None:
             scores = chain.from_iterable(step.scores for step in steps)
             with _writing(arguments.log), log:
                 write_log(log, readings, scores, service.monitor.settings.threshold)
             print(f"Wrote {arguments.log}, for `streameval replay`.")
         if arguments.serve:
-            print(f"Still serving {url}, repeating the faulty readings. Ctrl-C stops.", flush=True)
+            print(f"Still serving {metrics} and {status}")
+            print("The faulty readings repeat. Ctrl-C stops.", flush=True)
             repeat_forever(service, readings[shuttle.FAULT_AT :])
     return 0
 
 
 @contextmanager
 def _serving(port: int | None, registry: CollectorRegistry) -> Iterator[str]:
-    """Serve /metrics, and give its address. A port that the user named is never swapped."""
+    """Serve, and give the address. A port that the user named is never swapped."""
     for candidate in (DEFAULT_PORT, ANY_PORT) if port is None else (port,):
         try:
-            server, _ = serve(candidate, registry=registry)
+            server, _ = serve(candidate, registry=registry, status=True)
             break
         except (OSError, ValueError) as error:
             problem = f"cannot listen on port {candidate}: {error}; --port 0 picks a free one"
     else:
         raise CommandError(problem)
     try:
-        yield f"http://127.0.0.1:{server.server_port}/metrics"
+        yield f"http://127.0.0.1:{server.server_port}"
     finally:
         server.shutdown()
         server.server_close()

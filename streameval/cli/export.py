@@ -1,19 +1,18 @@
-"""`streameval export`: /metrics for every monitor in a store."""
+"""`streameval export`: /metrics and /status for every monitor in a store."""
 
 import argparse
-import os
 import time
 
 from prometheus_client import CollectorRegistry
 
 from streameval.cli.errors import CommandError
+from streameval.cli.stored import STORE_VARIABLE, store_url
 from streameval.errors import StoreError, logger
-from streameval.prometheus.collector import MonitorCollector, serve
+from streameval.prometheus.collector import MonitorCollector, add_status_page, serve
 from streameval.prometheus.exporter import StoreReaders
 from streameval.stores.store import Refused
 
 DISCOVERY_INTERVAL = 1.0
-STORE_VARIABLE = "STREAMEVAL_STORE"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
     parser.add_argument("--addr", default="127.0.0.1", help="default: %(default)s")
+    parser.add_argument(
+        "--no-status", action="store_true", help="do not serve /status, which may show ids"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    url = arguments.store or os.environ.get(STORE_VARIABLE)
+    url = store_url(arguments)
     if not url:
         raise CommandError(f"name the store with --store URL, or in {STORE_VARIABLE}")
     try:
@@ -42,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     except (OSError, ValueError) as error:
         cause = error.__context__ or error
         raise CommandError(f"cannot listen on {arguments.addr}:{arguments.port}: {cause}") from None
+    if not arguments.no_status:
+        add_status_page(server, store.readers)
     print(f"serving http://{arguments.addr}:{server.server_port}/metrics", flush=True)
     while True:
         time.sleep(DISCOVERY_INTERVAL)

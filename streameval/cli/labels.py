@@ -5,7 +5,7 @@ import json
 from typing import NamedTuple
 
 from streameval import codes
-from streameval.cli import logs
+from streameval.cli import logs, output, stored
 from streameval.cli.errors import CommandError
 from streameval.monitor import Monitor
 from streameval.replay.errors import ReplayError
@@ -30,7 +30,7 @@ class Loaded(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", nargs="+", metavar="FILE", help=logs.FORMATS)
-    logs.add_store_arguments(parser)
+    stored.add_store_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     logs.add_reading_arguments(parser, [Role.ID, Role.TRUTH, Role.LABEL_TIME])
 
@@ -38,9 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     logs.require_extra()
     from streameval.replay.history import as_stored, explaining_refusals
-    from streameval.replay.output.words import shown
+    from streameval.report.parts import shown
 
-    logs.settle_store(arguments)
+    stored.settle_store(arguments)
     try:
         with explaining_refusals(), Monitor.open(arguments.model, arguments.store) as monitor:
             name, columns, counts, notes = _load(
@@ -49,12 +49,12 @@ def run(arguments: argparse.Namespace) -> int:
     except ReplayError as error:
         raise CommandError(error) from None
     if arguments.json:
-        logs.show(json.dumps({**counts, "columns": columns, "notes": notes}, indent=2))
+        output.show(json.dumps({**counts, "columns": columns, "notes": notes}, indent=2))
         return 0
     taken = ", ".join(f"{role} = {column}" for role, column in columns.items())
     results = ", ".join(f"{n:,} {result}" for result, n in counts.items() if result != "read")
     lines = [f"{name}: took {taken}", f"  {counts['read']:,} rows: {results}", *notes]
-    logs.show("\n".join(shown(line, 500) for line in lines))
+    output.show("\n".join(shown(line, 500) for line in lines))
     return 0
 
 

@@ -2,14 +2,11 @@
 
 import argparse
 import io
-import os
-import sys
 from collections.abc import Iterable
 from dataclasses import fields
 from importlib.util import find_spec
 
 from streameval.cli.errors import CommandError
-from streameval.cli.export import STORE_VARIABLE
 from streameval.replay.settings import ReplaySettings, Role
 
 FORMATS = "CSV, TSV, JSON Lines or Parquet; several files, a folder, or - for stdin"
@@ -46,20 +43,6 @@ def add_reading_arguments(
     return reading
 
 
-def add_store_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the stored monitor").add_argument
-    add("--store", metavar="URL", help=f"sqlite:///PATH or redis://...; or set {STORE_VARIABLE}")
-    add("--model", metavar="NAME", help="the monitor's name")
-
-
-def settle_store(arguments: argparse.Namespace) -> None:
-    arguments.store = arguments.store or os.environ.get(STORE_VARIABLE)
-    if not arguments.store or not arguments.model:
-        raise CommandError(
-            f"name the monitor with --model, and its store with --store or in {STORE_VARIABLE}."
-        )
-
-
 def settings_from(arguments: argparse.Namespace) -> ReplaySettings:
     """Each setting comes from the argument of its name."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
@@ -68,17 +51,11 @@ def settings_from(arguments: argparse.Namespace) -> ReplaySettings:
     return ReplaySettings(columns=columns, **{name: given[name] for name in names})
 
 
-def require_extra(*more: str) -> None:
-    if missing := [name for name in (*_EXTRA, *more) if not find_spec(name)]:
+def require_extra() -> None:
+    if missing := [name for name in _EXTRA if not find_spec(name)]:
         raise CommandError(
             f'{missing[0]} is not installed. In the streameval clone, run: pip install ".[replay]"'
         )
-
-
-def show(text: str) -> None:
-    """Print, with escapes for whatever the terminal cannot encode."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def _time_format(text: str) -> str:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streameval.cli import logs
+from streameval.cli import logs, output, stored
 from streameval.cli.errors import CommandError
 from streameval.durations import parse_duration
 from streameval.metrics.confusion import OUTCOMES
@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--feedback", choices=("sampled", "reported"), help="how labels come, if not for all")
     add("--label-timeout", type=_span, metavar="SPAN", help="the longest wait (default: 7d)")
     add("--relabel", action="store_true", help="a later label for an id replaces the earlier")
-    logs.add_store_arguments(parser)
+    stored.add_store_arguments(parser)
 
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print JSON")
@@ -78,8 +78,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    logs.require_extra(*["matplotlib"] if arguments.report else [])
+    logs.require_extra()
     from streameval.replay.output.json_document import as_json
+    from streameval.replay.output.report import as_html
     from streameval.replay.output.terminal import as_text
     from streameval.replay.run import replay
 
@@ -90,8 +91,8 @@ def run(arguments: argparse.Namespace) -> int:
     except ReplayError as error:
         raise CommandError(error) from None
     if arguments.report:
-        _write_report(findings, arguments.report)
-    logs.show(as_json(findings) if arguments.json else as_text(findings))
+        output.write_report(arguments.report, as_html(findings))
+    output.show(as_json(findings) if arguments.json else as_text(findings))
     failures = _failures(findings, arguments)
     for failure in failures:
         print(f"streameval replay: {failure}", file=sys.stderr)
@@ -102,7 +103,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
     if arguments.costs and arguments.costs.per_unit_amount and not arguments.amount:
         raise CommandError("a --cost by amount needs --amount COLUMN.")
     if arguments.store or arguments.model:
-        logs.settle_store(arguments)
+        stored.settle_store(arguments)
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:
@@ -119,15 +120,6 @@ def _check_paths(arguments: argparse.Namespace) -> None:
                 raise CommandError(f"--report {report} would overwrite the log.")
     except OSError as error:
         raise CommandError(f"cannot use {error.filename}: {error.strerror}") from None
-
-
-def _write_report(findings: "Findings", path: Path) -> None:
-    from streameval.replay.output.report import as_html
-
-    try:
-        path.write_text(as_html(findings), encoding="utf-8")
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _failures(findings: "Findings", arguments: argparse.Namespace) -> list[str]:

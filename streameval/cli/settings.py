@@ -6,13 +6,11 @@ from datetime import UTC, datetime
 
 from streameval.backends.lookup import stored_schema
 from streameval.backends.shared import SharedBackend
-from streameval.cli import logs
-from streameval.cli.errors import CommandError
-from streameval.errors import StoreError
+from streameval.cli import stored
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    logs.add_store_arguments(parser)
+    stored.add_store_arguments(parser)
     parser.add_argument(
         "--drop",
         nargs="+",
@@ -23,18 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    logs.settle_store(arguments)
+    stored.settle_store(arguments)
     url, name = arguments.store, arguments.model
-    try:
+    with (
+        stored.explaining_store_errors(),
         # Not `Monitor.open`, which would refuse settings that have grown past the limit.
-        with closing(SharedBackend.for_export(url, name, stored_schema(url, name))) as backend:
-            if arguments.drop:
-                backend.drop_settings(arguments.drop)
-            stored = backend.stored_settings()
-    except (StoreError, ValueError, ModuleNotFoundError) as error:
-        raise CommandError(str(error)) from None
+        closing(SharedBackend.for_export(url, name, stored_schema(url, name))) as backend,
+    ):
+        if arguments.drop:
+            backend.drop_settings(arguments.drop)
+        kept = backend.stored_settings()
     print(f"{'id':8}  {'last announced':20}  settings")
-    for each in stored:
+    for each in kept:
         announced = datetime.fromtimestamp(each.announced, UTC)
         print(f"{each.id}  {announced:%Y-%m-%d %H:%M} UTC  {each.description}")
     return 0

@@ -23,6 +23,7 @@ class Service:
             windows=[WINDOW, "1m"],
             alarm=RecallDrop(),
             on_alarm=self._note_alarm,
+            examples=5,
             max_pending=100_000,
             registry=registry,
         )

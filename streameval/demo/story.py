@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from streameval import Monitor
 from streameval.demo.playback import Step
 from streameval.demo.service import LABEL_DELAYS, WINDOW
 from streameval.demo.shuttle import CREDIT, FAULT_AT, STUCK_SENSOR
@@ -38,3 +39,10 @@ def summary(steps: Sequence[Step], width: int) -> list[str]:
             "label delay included, with no threshold to set."
         )
     return [*table, "", *textwrap.wrap(lesson, width), *textwrap.wrap(CREDIT, width)]
+
+
+def diagnosis(monitor: Monitor, width: int) -> list[str]:
+    if (found := monitor.diagnose()) is None:
+        return []
+    missed = ", ".join(monitor.examples("fn"))
+    return ["Diagnosis", *textwrap.wrap(f"{found} The latest misses are readings {missed}.", width)]

@@ -23,7 +23,9 @@ def cycle_factors(
     logs = np.zeros_like(misses)
     rows = np.flatnonzero(misses.sum(axis=-1) >= MIN_MISSES)
     if len(rows) and ends[-1] - starts[0] > DAY / 2:
-        totals = _RunningTotals(np.stack([excess[rows], exposure[rows], misses[rows]]), starts, ends)
+        totals = _RunningTotals(
+            np.stack([excess[rows], exposure[rows], misses[rows]]), starts, ends
+        )
         for period in (DAY, 7 * DAY):
             found = np.zeros_like(logs[rows])
             for _, count, reach in (each for each in COMPARISONS if each[0] == period):

@@ -75,7 +75,9 @@ class Review:
             yield self._command(row, Opening(*map(float, numbers)))
         if is_open.any():
             degraded = worse_odds(self._acceptable_odds(1 / (1 + healthy)))[0]
-            degraded, healthy = (each[:, None] * self._trials.cycles for each in (degraded, healthy))
+            degraded, healthy = (
+                each[:, None] * self._trials.cycles for each in (degraded, healthy)
+            )
             back, until = self._trials.evidence(degraded, [healthy], self._is_start, CLOSING_LIMIT)
             for row in np.flatnonzero((back >= 1) & is_open).tolist():
                 ended = {"until": float(self._starts[until[row]]), "closed_at": self._now}

@@ -107,26 +107,48 @@ _servers: "dict[tuple[int, str], tuple[CollectorRegistry, WSGIServer, threading.
 
 
 def serve(
-    port: int, addr: str = "127.0.0.1", *, registry: CollectorRegistry = REGISTRY
+    port: int,
+    addr: str = "127.0.0.1",
+    *,
+    registry: CollectorRegistry = REGISTRY,
+    status: bool = False,
 ) -> "tuple[WSGIServer, threading.Thread]":
     """Serve /metrics from a background thread, and return prometheus-client's server and thread.
 
     Only this host can reach it, unless `addr` says otherwise. Port 0 picks a free one, which is
     then the server's `server_port`. Called again with the same arguments, as when a notebook's cell
-    is run twice, it gives the server that is running.
+    is run twice, it gives the server that is running. With `status`, it also serves each monitor's
+    report at /status.
     """
     if not isinstance(port, int) or not 0 <= port <= 65535:
         raise ValueError(f"serve takes a port number, and serves every monitor; got {port!r}")
     running = _servers.get((port, addr))
     if running is not None and running[0] is registry and running[2].is_alive():
-        return running[1:]
+        server, thread = running[1:]
+    else:
+        server, thread = _start_server(port, addr, registry)
+        _servers[server.server_port, addr] = registry, server, thread
+    if status:
+        add_status_page(server, lambda: list(_exported.get(registry, {}).values()))
+    return server, thread
+
+
+def add_status_page(server: "WSGIServer", readers: Callable[[], Iterable[Reader]]) -> None:
+    from streameval.report.web import StatusApp
+
+    app = server.get_app()
+    if app is not None and not isinstance(app, StatusApp):
+        server.set_app(StatusApp(readers, app))
+
+
+def _start_server(
+    port: int, addr: str, registry: CollectorRegistry
+) -> "tuple[WSGIServer, threading.Thread]":
     try:
-        server, thread = prometheus_client.start_http_server(port, addr, registry)
+        return prometheus_client.start_http_server(port, addr, registry)
     except OSError as error:
         hint = ""
         if error.errno == errno.EADDRINUSE:
             hint = "; with several workers, serve /metrics from the app or `streameval export`"
         message = f"cannot listen on {addr}:{port}: {error.strerror}{hint}"
         raise OSError(error.errno, message) from None
-    _servers[server.server_port, addr] = registry, server, thread
-    return server, thread

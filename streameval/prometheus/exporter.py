@@ -3,16 +3,13 @@
 from streameval.backends.lookup import stored_schemas
 from streameval.backends.shared import SharedBackend
 from streameval.errors import RateLimitedLog, StoreError
-from streameval.metrics.task import Task
-from streameval.reading.choice import new_reader
+from streameval.reading.choice import stored_reader
 from streameval.reading.reader import Reader
 from streameval.stores.profiles import Profile, Schema
 from streameval.stores.urls import connector
 
 
 class StoreReaders:
-    """Each monitor is read with every window in use, and the costs and alarm announced last."""
-
     def __init__(self, url: str) -> None:
         self._url = url
         connector(url)  # refuses a malformed one now
@@ -40,7 +37,5 @@ class StoreReaders:
         for name, (schema, backend) in self._found.copy().items():
             profile, old = Profile.merged(backend.profiles()), self._readers.get(name)
             if old is None or (old.profile, old.backend) != (profile, backend):
-                positive = None if schema.positive < 0 else schema.positive
-                task = Task(schema.names, schema.names, positive, profile.costs, profile.threshold)
-                self._readers[name] = new_reader(name, task, schema.by, profile, backend)
+                self._readers[name] = stored_reader(name, schema, backend)
         return list(self._readers.values())

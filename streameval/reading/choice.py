@@ -3,7 +3,7 @@
 from streameval.backends.backend import Backend
 from streameval.metrics.task import Task
 from streameval.reading.reader import Reader
-from streameval.stores.profiles import Profile
+from streameval.stores.profiles import Profile, Schema
 
 
 def new_reader(
@@ -14,3 +14,11 @@ def new_reader(
     from streameval.reading.projected import ProjectedReader  # few monitors need all this
 
     return ProjectedReader(name, task, by, profile, backend)
+
+
+def stored_reader(name: str, schema: Schema, backend: Backend) -> Reader:
+    """With every window in use, and the costs and alarms that were announced last."""
+    profile = Profile.merged(backend.profiles())
+    positive = None if schema.positive < 0 else schema.positive
+    task = Task(schema.values, schema.names, positive, profile.costs, profile.threshold)
+    return new_reader(name, task, schema.by, profile, backend)

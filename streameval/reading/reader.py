@@ -118,6 +118,10 @@ class Reader:
         with self.backend.lock:
             return list(self.backend.state.slices)
 
+    def slice_values(self) -> dict[int, tuple[str, ...]]:
+        with self.backend.lock:
+            return {key: scope.values for key, scope in self.backend.state.slices.items()}
+
     def scopes(self, slice_ids: Iterable[int], windows: Sequence[Window]) -> Iterator[ScopeReading]:
         """A slice that has no predictions is left out."""
         warnings, alarms = self.warnings(), self.alarms
@@ -215,9 +219,7 @@ class Reader:
     def _explain(self, fall: Fall) -> Diagnosis:
         from streameval.alarms.causes import diagnose
 
-        with self.backend.lock:
-            values = {key: scope.values for key, scope in self.backend.state.slices.items()}
-        return diagnose(fall, self.by, values, self.task.classes)
+        return diagnose(fall, self.by, self.slice_values(), self.task.classes)
 
     def warnings(self) -> dict[str, str]:
         """Why the labels make the figures doubtful: a sentence for each reason that applies."""

@@ -14,6 +14,7 @@ from streameval.replay.playback import Episode, Playback, Reading
 from streameval.replay.ranking import Ranking
 from streameval.replay.reading import MAX_SLICE_VALUES
 from streameval.replay.settings import ReplaySettings
+from streameval.report.tables import rank
 
 
 class File(NamedTuple):
@@ -43,6 +44,7 @@ class SliceResult(NamedTuple):
     values: dict[str, str]
     snapshot: se.Snapshot
     interval: tuple[float, float]  # of the figure that ranks the slices
+    current: se.Snapshot  # of the last window
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,19 +176,15 @@ def _figures(
 
 
 def _rank_slices(playback: Playback, figure: str) -> list[SliceResult]:
-    """By the top of the interval, so that one miss in a tiny slice does not head the list."""
     monitor = playback.monitor
+    current = monitor.slices(playback.window)
     slices = [
         SliceResult(
             playback.slice_named(dict(zip(monitor.settings.by, codes, strict=True))),
             snapshot,
             snapshot.interval(figure),
+            current[codes],
         )
         for codes, snapshot in monitor.slices().items()
     ]
-
-    def rank(each: SliceResult) -> tuple[float, int]:
-        undefined = math.isnan(getattr(each.snapshot, figure))
-        return math.inf if undefined else each.interval[1], -each.snapshot.n
-
-    return sorted(slices, key=rank)
+    return sorted(slices, key=lambda each: rank(each.snapshot, figure))

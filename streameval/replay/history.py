@@ -58,7 +58,8 @@ def load_history(
     """Without a `stored` monitor, the flags make one."""
     names = log.classes.names
     classes = list(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else names
-    arguments = monitor_settings(log, settings, classes, window) | {"relabel": settings.relabel}
+    arguments = monitor_settings(log, settings, classes, window)
+    arguments["relabel"] = settings.relabel
     with (
         explaining_refusals(),
         stored

@@ -55,7 +55,7 @@ class Log:
             labels or settings.drop_duplicates or settings.relabel or self.has_label_times
         )
         self._truth: NDArray[np.int16] | None = None
-        self.label_counts = labels and self._join(labels, settings.relabel)
+        self.label_counts = self._join(labels, settings.relabel) if labels else None
         if settings.relabel and not labels:  # the rows that repeat an id bring its corrections
             self._join(predictions, relabel=True)
         if self.drops_duplicates:

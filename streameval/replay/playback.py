@@ -52,6 +52,7 @@ class Reading(NamedTuple):
     precision: float
     accuracy: float
     cost: float
+    classes: dict[int, se.Confusion]  # the positive one, or all if there is none
 
 
 @dataclass
@@ -213,9 +214,11 @@ class Playback:
         self._note_changes()
         if self._open:  # more positives make a surer diagnosis
             self._explain(self.monitor.diagnose())
-        self.readings.append(
-            Reading(self._here(), now.n, now.recall, now.precision, now.accuracy, now.cost)
-        )
+        positive = self._log.classes.positive
+        watched = range(len(now.classes)) if positive is None else [positive]
+        figures = now.n, now.recall, now.precision, now.accuracy, now.cost
+        classes = {each: now.for_class(each) for each in watched}
+        self.readings.append(Reading(self._here(), *figures, classes))
 
     def _note_changes(self) -> None:
         while self._changes:

@@ -47,6 +47,11 @@ class Schema:
         except (ValueError, KeyError, TypeError) as error:
             raise Refused(f"it is corrupt: a monitor's schema is unreadable ({error})") from None
 
+    @property
+    def values(self) -> tuple[Hashable, ...]:
+        """The classes as the service has them, as far as their text tells."""
+        return tuple(map(_class, self.classes))
+
     def to_json(self, version: int) -> str:
         return encode_schema(asdict(self), version)
 
@@ -144,7 +149,7 @@ class Profile:
 
     def as_arguments(self, schema: Schema) -> dict[str, Any]:
         """The arguments of `Monitor` that give this profile, as far as it has them."""
-        classes = [_class(identity) for identity in schema.classes]
+        classes = schema.values
         arguments: dict[str, Any] = {
             "classes": classes,
             "positive": None if schema.positive < 0 else classes[schema.positive],

@@ -1,9 +1,6 @@
 """The findings as JSON."""
 
-import json
-import math
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Any
 
 import streameval as se
@@ -11,20 +8,19 @@ from streameval.metrics.confusion import OUTCOMES
 from streameval.replay.findings import Findings
 from streameval.replay.playback import Episode, Moment
 from streameval.replay.settings import Role
-
-_FIGURES = ("accuracy", "precision", "recall", "f1", "cost")
+from streameval.report import text
 
 
 def as_json(findings: Findings) -> str:
     overall, positive = findings.overall, findings.positive
-    counted = positive is not None
+    has_positive = positive is not None
     predictions, *labels = findings.files
     document = {
-        **_summary(overall, counted=counted),
+        **text.summary(overall, has_positive=has_positive),
         "roc_auc": findings.value("roc_auc"),
         "average_precision": findings.value("average_precision"),
         "by_amount": _by_amount(findings),
-        "observed": _summary(overall.observed, counted=counted),
+        "observed": text.summary(overall.observed, has_positive=has_positive),
         "classes": findings.classes,
         "positive": None if positive is None else findings.classes[positive],
         "matrix": overall.matrix.tolist(),
@@ -33,10 +29,13 @@ def as_json(findings: Findings) -> str:
             for name, value, interval, baselines in findings.figures
         },
         "per_class": {
-            name: _summary(overall.for_class(position))
+            name: text.summary(overall.for_class(position))
             for position, name in enumerate(findings.classes)
         },
-        "window": {"size": findings.window, **_summary(findings.last_window, counted=counted)},
+        "window": {
+            "size": findings.window,
+            **text.summary(findings.last_window, has_positive=has_positive),
+        },
         "alarms": [
             {
                 "class": alarm.class_name,
@@ -48,8 +47,12 @@ def as_json(findings: Findings) -> str:
             for alarm in findings.alarms
         ],
         "slices": [
-            {"slice": values, **_summary(snapshot, counted=counted), "interval": interval}
-            for values, snapshot, interval in findings.slices
+            {
+                "slice": values,
+                **text.summary(snapshot, has_positive=has_positive),
+                "interval": interval,
+            }
+            for values, snapshot, interval, _ in findings.slices
         ],
         "best_threshold": _at_threshold(overall, findings.best_threshold),
         "rows": findings.rows._asdict(),
@@ -58,36 +61,28 @@ def as_json(findings: Findings) -> str:
         "label_columns": labels[0].columns if labels else None,
         "notes": findings.notes,
     }
-    return json.dumps(_with_nulls(document), indent=2, allow_nan=False)
-
-
-def _summary(counts: se.Snapshot | se.Confusion, *, counted: bool = True) -> dict[str, Any]:
-    return {
-        "n": counts.n,
-        **{name: getattr(counts, name) if counted else None for name in OUTCOMES},
-        **{name: getattr(counts, name) for name in _FIGURES},
-    }
+    return text.as_json(document)
 
 
 def _by_amount(findings: Findings) -> dict[str, Any] | None:
     if Role.AMOUNT not in findings.settings.columns:
         return None
     sums = findings.overall.by_amount
-    names = ["total", *(() if findings.positive is None else OUTCOMES), *_FIGURES[:-1]]
+    names = ["total", *(() if findings.positive is None else OUTCOMES), *text.FIGURES[:-1]]
     return {"matrix": sums.matrix.tolist()} | {name: getattr(sums, name) for name in names}
 
 
 def _at_threshold(overall: se.Snapshot, threshold: float | None) -> dict[str, Any] | None:
     if threshold is None:
         return None
-    return {"threshold": threshold, **_summary(overall.at_threshold(threshold))}
+    return {"threshold": threshold, **text.summary(overall.at_threshold(threshold))}
 
 
 def _diagnosis(alarm: Episode) -> dict[str, Any] | None:
     if (fall := alarm.diagnosis) is None:
         return None
     return {
-        "since": _iso(fall.since),
+        "since": text.iso(fall.since),
         "rows_before": alarm.rows_before,
         **{name: getattr(fall, name) for name in ("before", "after", "positives")},
         "causes": list(map(asdict, fall.causes)),
@@ -96,18 +91,4 @@ def _diagnosis(alarm: Episode) -> dict[str, Any] | None:
 
 def _place(moment: Moment) -> dict[str, Any]:
     file = {"file": moment.file} if moment.file else {}
-    return {"row": moment.row, "time": _iso(moment.time), **file}
-
-
-def _iso(time: float | None) -> str | None:
-    return (
-        None if time is None or math.isnan(time) else datetime.fromtimestamp(time, UTC).isoformat()
-    )
-
-
-def _with_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_nulls(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_nulls(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return {"row": moment.row, "time": text.iso(moment.time), **file}

@@ -1,9 +1,7 @@
 """The findings as sentences and as tables of text, for the terminal and the report alike."""
 
 import math
-import unicodedata
-from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal
 
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.printout import number
@@ -11,30 +9,15 @@ from streameval.replay.findings import Findings, RowCounts
 from streameval.replay.log import LabelCounts
 from streameval.replay.playback import Moment
 from streameval.replay.settings import Role
-
-MAX_MATRIX_CLASSES = 20
+from streameval.report.parts import Table, instant, shown
+from streameval.report.tables import first_of, span
 
 _TITLES = {"f1": "F1", "mcc": "MCC", "roc_auc": "ROC AUC"}
-_MAX_TEXT_LENGTH = 80
 _MAX_CAUSES = 3
 
 
-class Grid(NamedTuple):
-    """A table whose first `text_columns` hold words, and the rest figures."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1
-
-
-def shown(text: str, limit: int = _MAX_TEXT_LENGTH) -> str:
-    """Text from the data, with nothing left that could command a terminal or break a table."""
-    short = text if len(text) <= limit else text[:limit] + "..."
-    return "".join(
-        repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
-        for letter in short
-    )
+def goal(findings: Findings) -> Literal["f1", "cost"]:
+    return "f1" if findings.settings.costs is None else "cost"
 
 
 def figure_title(findings: Findings, name: str) -> str:
@@ -50,10 +33,6 @@ def window_size(findings: Findings) -> str:
 def place(moment: Moment) -> str:
     row = f"row {moment.row:,}" + (f" of {shown(moment.file)}" if moment.file else "")
     return row if moment.time is None else f"{row}, {instant(moment.time)}"
-
-
-def instant(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def what_was_read(findings: Findings) -> list[str]:
@@ -74,23 +53,12 @@ def what_was_read(findings: Findings) -> list[str]:
     return lines + [shown(note, 500) for note in findings.notes]
 
 
-def matrix(findings: Findings) -> Grid | None:
-    if len(findings.classes) > MAX_MATRIX_CLASSES:
-        return None
-    names = [shown(name, 30) for name in findings.classes]
-    rows = [
-        [f"truth {name}", *(f"{count:,}" for count in counts)]
-        for name, counts in zip(names, findings.overall.matrix.tolist(), strict=True)
-    ]
-    return Grid("Confusion matrix", ["", *(f"predicted {name}" for name in names)], rows)
-
-
-def figures(findings: Findings) -> Grid:
+def figures(findings: Findings) -> Table:
     rows = [
         [
             figure_title(findings, name),
             number(value),
-            _span(interval) if interval and not math.isnan(value) else "",
+            span(interval) if interval and not math.isnan(value) else "",
             number(getattr(findings.last_window, name)),
             ", ".join(
                 f"{number(score)} {model.replace('_', ' ')}"
@@ -101,10 +69,10 @@ def figures(findings: Findings) -> Grid:
         for name, value, interval, baselines in findings.figures
     ]
     header = ["", "all rows", "95% interval", f"last {window_size(findings)}", "baseline"]
-    return Grid("Figures", header, rows, text_columns=len(header))
+    return Table("Figures", header, rows, text_columns=len(header))
 
 
-def amounts(findings: Findings) -> Grid | None:
+def amounts(findings: Findings) -> Table | None:
     if Role.AMOUNT not in findings.settings.columns:
         return None
     names = ["accuracy", "precision", "recall", "f1"]
@@ -112,10 +80,10 @@ def amounts(findings: Findings) -> Grid | None:
     by_amount = findings.overall.by_amount
     row = [f"{getattr(by_amount, name):,.2f}" for name in sums]
     row += [number(getattr(by_amount, name)) for name in names]
-    return Grid("By amount", [figure_title(findings, name) for name in sums + names], [row], 0)
+    return Table("By amount", [figure_title(findings, name) for name in sums + names], [row], 0)
 
 
-def classes(findings: Findings, limit: int) -> Grid | None:
+def classes(findings: Findings, limit: int) -> Table | None:
     if len(findings.classes) == 2:
         return None
     each = [(name, findings.overall.for_class(i)) for i, name in enumerate(findings.classes)]
@@ -124,8 +92,8 @@ def classes(findings: Findings, limit: int) -> Grid | None:
         [shown(name), f"{c.tp + c.fn:,}", *map(number, (c.recall, c.precision, c.f1))]
         for name, c in each[:limit]
     ]
-    title = "Classes, lowest recall first" + _part(limit, len(each))
-    return Grid(title, ["class", "labels", "recall", "precision", "F1"], rows)
+    title = "Classes, lowest recall first" + first_of(limit, len(each))
+    return Table(title, ["class", "labels", "recall", "precision", "F1"], rows)
 
 
 def alarm_verdict(findings: Findings) -> str:
@@ -137,7 +105,7 @@ def alarm_verdict(findings: Findings) -> str:
     return f"The recall alarm opened {times}" + (", and is still open." if still_open else ".")
 
 
-def alarms(findings: Findings, limit: int) -> Grid | None:
+def alarms(findings: Findings, limit: int) -> Table | None:
     rows = [
         [
             shown(alarm.class_name),
@@ -147,9 +115,9 @@ def alarms(findings: Findings, limit: int) -> Grid | None:
         ]
         for alarm in findings.alarms[:limit]
     ]
-    title = "Recall alarms" + _part(limit, len(findings.alarms))
+    title = "Recall alarms" + first_of(limit, len(findings.alarms))
     header = ["class", "opened", "closed", "expected recall"]
-    return Grid(title, header, rows, text_columns=3) if rows else None
+    return Table(title, header, rows, text_columns=3) if rows else None
 
 
 def diagnoses(findings: Findings, limit: int) -> list[str]:
@@ -171,7 +139,7 @@ def diagnoses(findings: Findings, limit: int) -> list[str]:
     return lines
 
 
-def slices(findings: Findings, limit: int) -> Grid | None:
+def slices(findings: Findings, limit: int) -> Table | None:
     if not findings.slices:
         return None
     ranking = findings.slices_ranked_by
@@ -182,40 +150,31 @@ def slices(findings: Findings, limit: int) -> Grid | None:
             *map(shown, values.values()),
             f"{snapshot.n:,}",
             number(getattr(snapshot, ranking)),
-            "" if math.isnan(getattr(snapshot, ranking)) else _span(interval),
+            "" if math.isnan(getattr(snapshot, ranking)) else span(interval),
             *(number(getattr(snapshot, name)) for name in others),
         ]
-        for values, snapshot, interval in findings.slices[:limit]
+        for values, snapshot, interval, _ in findings.slices[:limit]
     ]
     columns = list(map(shown, findings.slices[0].values))
     titles = [figure_title(findings, name) for name in others]
     header = [*columns, "outcomes", ranking, "95% interval", *titles]
-    title = "Slices, worst first" + _part(limit, len(findings.slices))
-    return Grid(title, header, rows, text_columns=len(columns))
+    title = "Slices, worst first" + first_of(limit, len(findings.slices))
+    return Table(title, header, rows, text_columns=len(columns))
 
 
-def thresholds(findings: Findings) -> Grid | None:
+def thresholds(findings: Findings) -> Table | None:
     if findings.best_threshold is None:
         return None
-    goal = "f1" if findings.settings.costs is None else "cost"
-    names = [goal, "recall", "precision", "accuracy"]
+    names = [goal(findings), "recall", "precision", "accuracy"]
     rows = []
     compared = {"best": findings.best_threshold, "monitor's": findings.settings.threshold}
     for role, value in compared.items():
         counts = findings.overall.at_threshold(value)
         rows.append([role, f"{value:.12g}", *(number(getattr(counts, name)) for name in names)])
-    title = "Best threshold, by " + ("highest F1" if goal == "f1" else "lowest cost")
-    return Grid(title, ["", "threshold", *(figure_title(findings, name) for name in names)], rows)
+    title = "Best threshold, by " + ("highest F1" if names[0] == "f1" else "lowest cost")
+    return Table(title, ["", "threshold", *(figure_title(findings, name) for name in names)], rows)
 
 
 def _books(counts: RowCounts | LabelCounts) -> str:
     parts = [f"{count:,} {name}" for name, count in counts._asdict().items() if name != "read"]
     return f"{counts.read:,} rows: {', '.join(parts)}"
-
-
-def _span(interval: tuple[float, float]) -> str:
-    return " to ".join(map(number, interval))
-
-
-def _part(limit: int, total: int) -> str:
-    return f" ({limit:,} of {total:,}; --json has all)" if total > limit else ""

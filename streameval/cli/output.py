@@ -1,0 +1,19 @@
+"""How commands print, and write reports."""
+
+import sys
+from pathlib import Path
+
+from streameval.cli.errors import CommandError
+
+
+def show(text: str) -> None:
+    """Print, with escapes for whatever the terminal cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def write_report(path: Path, html: str) -> None:
+    try:
+        path.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}") from None
