@@ -100,6 +100,14 @@ class _Sums(NamedTuple):
     """The later misses, had each slice kept its own recall."""
     noise: Floats
     """The variance that the error of those recalls adds, counted in later positives."""
+    unknown: Floats
+    """The later positives whose slices have too little history for a recall of their own."""
+
+    def borrowing(self, miss_rate: float) -> "_Sums":
+        """A new slice is expected to do as its description did, rather than as all traffic did."""
+        own = (self.earlier_misses + PRIOR_POSITIVES * miss_rate) / (self.earlier + PRIOR_POSITIVES)
+        trust = self.earlier / (self.earlier + MIN_POSITIVES_BEFORE)
+        return self._replace(expected=self.expected + self.unknown * trust * (own - miss_rate))
 
 
 class _Search:
@@ -114,7 +122,7 @@ class _Search:
         dispersion: float,
     ) -> None:
         self._descriptions = _Descriptions(by, list(slices))
-        self._whole, self._dispersion = whole, dispersion
+        self._whole, self._miss_rate, self._dispersion = whole, miss_rate, dispersion
         self._excess = whole.misses_after - miss_rate * _positives(whole)[1]
         counts = np.array(list(slices.values()), np.float64)
         unsliced = np.array(whole) - counts.sum(axis=0)
@@ -123,7 +131,8 @@ class _Search:
         weight = earlier + PRIOR_POSITIVES
         expected = later * (misses + PRIOR_POSITIVES * miss_rate) / weight
         noise = earlier * (later / weight) ** 2
-        table = np.array([earlier, misses, later, later_misses, expected, noise])
+        unknown = later * PRIOR_POSITIVES / weight
+        table = np.array([earlier, misses, later, later_misses, expected, noise, unknown])
         self._table, self._unsliced = table[:, :-1], table[:, -1]
 
     def causes(self) -> list[Cause]:
@@ -135,7 +144,7 @@ class _Search:
     def _take_best(self) -> Cause | None:
         sums = np.array([self._descriptions.totals(row) for row in self._table])
         others = ((self._table.sum(axis=1) + self._unsliced)[:, None] - sums).clip(0)
-        part, rest = _Sums(*sums), _Sums(*others)
+        part, rest = (_Sums(*each).borrowing(self._miss_rate) for each in (sums, others))
         worse, mix = part.later_misses - part.expected, _excess_from_growth(part, rest)
         best = None
         for evidence, excess, least in (

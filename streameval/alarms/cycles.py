@@ -81,15 +81,32 @@ class Cycles:
             trials, all_trials = self._trials(first, last), self._trials(start, end)
             if 0 < trials < all_trials:
                 level = 1 - self._misses(first, last) / trials
-                usual = 1 - (self._misses(start, end) + 0.5) / (all_trials + 1)
-                variance = dispersion * usual * (1 - usual) * (1 / trials - 1 / all_trials)
+                usual = self._rate(start, end)
                 is_outage = level < max(lowest, with_worse_odds(usual, DEEPEST_DIP))
                 levels.append(1.0 if is_outage else level)
-                depths.append((usual - level) / math.sqrt(variance))
+                # On the slopes of a cycle, the hour is average for its day but low for one half.
+                depth = max(
+                    self._depth(first, last, start, end),
+                    self._depth(first, last, start, last),
+                    self._depth(first, last, first, end),
+                )
+                depths.append(depth / math.sqrt(dispersion))
         count = len(levels)
         if not count or sorted(depths)[(count - 1) // 2] * math.sqrt(count) < STANDARD_ERRORS:
             return 1.0
         return sorted(levels)[count // 2]
+
+    def _depth(self, first: int, last: int, start: int, end: int) -> float:
+        """By how many standard errors some readings lie below a stretch that holds them."""
+        trials, all_trials = self._trials(first, last), self._trials(start, end)
+        if all_trials <= trials:
+            return 0.0
+        usual = self._rate(start, end)
+        variance = usual * (1 - usual) * (1 / trials - 1 / all_trials)
+        return (usual - 1 + self._misses(first, last) / trials) / math.sqrt(variance)
+
+    def _rate(self, first: int, last: int) -> float:
+        return 1 - (self._misses(first, last) + 0.5) / (self._trials(first, last) + 1)
 
     def _reading(self, time: float) -> int:
         """The first reading from this time on, or else the last."""

@@ -20,7 +20,7 @@ ODDS = [math.exp(0.35 * 1.6**k) for k in range(6)]
 SUSPICION = 1000.0  # evidence that a steady hit rate seldom reaches
 # The default tolerance covers the error of a learnt reference, so it can stop learning sooner.
 DOUBT = 300.0  # the evidence at which it does; any later, and a young one has learnt the fall
-LUCK = 2.5  # the standard errors covered; with fewer, lucky starts page
+LUCK = 2.0  # the standard errors covered; with fewer, lucky starts page
 
 
 class Detector:

@@ -25,6 +25,7 @@ _INK, _MUTED, _RULE, _ALARM, *_SERIES = _COLORS.values()
 _STYLE: Any = {
     **dict.fromkeys(["axes.labelcolor", "text.color", "xtick.color", "ytick.color"], _MUTED),
     **dict.fromkeys(["axes.edgecolor", "grid.color"], _RULE),
+    "axes.axisbelow": True,
     "axes.grid": True,
     "axes.spines.right": False,
     "axes.spines.top": False,

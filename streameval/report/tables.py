@@ -11,7 +11,7 @@ from streameval.metrics.printout import MAX_PRINTED_CLASSES, number
 from streameval.metrics.snapshot import Snapshot
 from streameval.report.parts import Shade, Table, shown
 
-MAX_ROWS = 50
+MAX_ROWS = 20
 MAX_CONFUSIONS = 10
 
 
