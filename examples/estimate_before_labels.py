@@ -19,8 +19,6 @@ def simulate(
 
 
 calibration = se.Calibration.fit(*simulate())  # on labelled data that the model did not train on
-raw = se.Monitor("raw", windows=[SIZE], threshold=0.7)
-calibrated = se.Monitor("calibrated", windows=[SIZE], threshold=0.7, calibration=calibration)
 
 periods = {
     "as usual": simulate(),
@@ -29,14 +27,16 @@ periods = {
 }
 print(f"{'recall':<20}{'raw':>6}{'calibrated':>12}{'real':>7}")
 for period, (scores, is_fraud) in periods.items():
-    ids = [f"{period} {row}" for row in range(SIZE)]
+    raw = se.Monitor("raw", threshold=0.7, registry=None)
+    calibrated = se.Monitor("calibrated", threshold=0.7, calibration=calibration, registry=None)
+    ids = range(SIZE)
     raw.record_predictions(ids, score=scores)
     calibrated.record_predictions(ids, score=scores)
-    raw_estimate = raw.snapshot(SIZE).estimated.recall
-    estimate = calibrated.snapshot(SIZE).estimated.recall
+    raw_estimate = raw.snapshot().estimated.recall
+    estimate = calibrated.snapshot().estimated.recall
 
     calibrated.record_labels(ids, is_fraud)
-    real = calibrated.snapshot(SIZE).recall
+    real = calibrated.snapshot().recall
     print(f"{period:<20}{raw_estimate:6.3f}{estimate:12.3f}{real:7.3f}")
 
 print("\nShifted inputs move the scores, so the calibrated estimate follows, before any label.")

@@ -97,7 +97,7 @@ def test_a_reset_can_name_the_recall_to_expect(new_monitor, any_store, registry)
 
 
 @pytest.mark.parametrize(
-    "changed", [{"per_slice": True}, {"positives_per_false_alarm": 1e7}, {"tolerance": 0.05}]
+    "changed", [{"warmup": "1h"}, {"positives_per_false_alarm": 1e7}, {"tolerance": 0.05}]
 )
 def test_new_settings_during_an_outage_keep_the_reference(
     new_monitor, shared_store, registry, changed

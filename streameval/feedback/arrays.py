@@ -23,20 +23,24 @@ def aligned(
     seconds = tables[0].seconds
     newest = max(floor(now / seconds), *(table.newest for table in tables))
     columns = max(1, *(table.columns for table in tables))
-    sums: Floats = np.zeros((len(tables), tables[0].last_row + 1, columns))
-    for table, rows in zip(tables, sums, strict=True):
-        if table.columns:
-            table.advance(newest)
-            rows[:, : table.columns] = np.frombuffer(table.cells).reshape(len(rows), -1)
     tables[0].advance(newest)
     order, starts, ends = np.array(tables[0].cohorts()).T
-    is_kept = sums.any(axis=0).any(axis=1)[order]
+    is_kept = np.zeros(tables[0].last_row + 1, np.bool_)
+    filled = {position: table for position, table in enumerate(tables) if table.columns}
+    for table in filled.values():
+        table.advance(newest)
+        is_kept |= np.frombuffer(table.is_used, np.int64) != 0
+    is_kept = is_kept[order]
     if span is not None:
         is_kept &= ends * seconds > now - span
         is_kept[0] = False
     is_kept[-1] = True
-    by_column = np.ascontiguousarray(sums[:, order[is_kept]].transpose(2, 0, 1))
-    return by_column, starts[is_kept] * seconds, ends[is_kept] * seconds
+    rows, starts, ends = order[is_kept], starts[is_kept] * seconds, ends[is_kept] * seconds
+    sums: Floats = np.zeros((columns, len(tables), len(rows)))
+    for position, table in filled.items():
+        cells = np.frombuffer(table.cells).reshape(-1, table.columns)
+        sums[: table.columns, position] = cells[rows].T
+    return sums, starts, ends
 
 
 def share(part: Floats, whole: Floats, otherwise: float | Floats = 0.0) -> Floats:

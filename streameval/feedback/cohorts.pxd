@@ -16,7 +16,8 @@ cdef class CohortTable:
     cdef readonly Py_ssize_t step
     cdef Py_ssize_t row
     cdef double start, end
-    cdef long long[::1] is_used, oldest, earlier
+    cdef readonly long long[::1] is_used
+    cdef long long[::1] oldest, earlier
 
     cpdef int add(self, double time, Py_ssize_t column, double value) except -1
     @cython.locals(cohort=cython.longlong, position=double)

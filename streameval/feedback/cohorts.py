@@ -6,7 +6,7 @@ from math import floor
 from typing import Any
 
 from streameval import codes
-from streameval.runtime.arrays import fill, small_zeros, to_bytes, zeros
+from streameval.runtime.arrays import copied, fill, small_zeros, to_bytes, zeros
 from streameval.runtime.clock import Clock
 
 
@@ -136,7 +136,9 @@ class CohortTable:
 
     def copy(self) -> CohortTable:
         table = CohortTable(self.seconds, self.levels, self.size, self.step, self.clock)
-        table.restore(self.dump())
+        table._set_newest(self.newest)
+        table.columns, table.cells = self.columns, copied(self.cells)
+        fill(table.is_used, to_bytes(self.is_used))
         return table
 
     def dump(self) -> dict[str, Any]:

@@ -57,7 +57,11 @@ class DelayTable:
 
     def copy(self) -> DelayTable:
         other = DelayTable(len(self.newest), self.table.clock)
-        other.restore(self.dump())
+        other.table, other.start = self.table.copy(), self.start
+        other.first_prediction = self.first_prediction
+        other.newest = array("d", self.newest)
+        other.came_late = array("d", self.came_late)
+        other.came_on_time = array("d", self.came_on_time)
         return other
 
     def dump(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from streameval.metrics.confusion import Confusion, Projection
@@ -58,12 +58,11 @@ class ProjectedSnapshot(Snapshot):
 
     def _against_rest(self, index: int) -> Confusion:
         if index not in self._confusions:
-            rounded = super()._against_rest(index)
             tp, fp, fn, tn = self._exact.against_rest(index)
             counts, variances = (each.against_rest(index) for each in self._padded)
             weights = tuple(v / n for v, n in zip(variances, counts, strict=True))
             exact = Projection(tp=tp, fp=max(fp, 0), fn=max(fn, 0), tn=tn, weights=weights)
-            self._confusions[index] = replace(rounded, _projection=exact)
+            self._confusions[index] = self._confusion(index, exact)
         return self._confusions[index]
 
     @cached_property

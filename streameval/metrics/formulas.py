@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 
 def ratio(part: float, whole: float) -> float:
@@ -23,18 +24,23 @@ def matthews(correct: float, actual: Sequence[float], predicted: Sequence[float]
 
 def wilson(successes: float, trials: float, confidence: float) -> tuple[float, float]:
     """The Wilson score interval of a proportion."""
-    from statistics import NormalDist  # slow to import, and rarely needed
-
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}")
     if not trials:
         return math.nan, math.nan
-    z = NormalDist().inv_cdf((1 - confidence) / 2)
+    z = _normal_quantile((1 - confidence) / 2)
     centre = successes + z * z / 2
     reach = abs(z) * math.sqrt(successes * (trials - successes) / trials + z * z / 4)
     low = 0.0 if successes == 0 else (centre - reach) / (trials + z * z)
     high = 1.0 if successes == trials else (centre + reach) / (trials + z * z)
     return low, high
+
+
+@lru_cache(maxsize=8)
+def _normal_quantile(share: float) -> float:
+    from statistics import NormalDist  # slow to import, and rarely needed
+
+    return NormalDist().inv_cdf(share)
 
 
 def pooled_weight(counts: Sequence[float], weights: Sequence[float]) -> float:

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from streameval.codes import AMOUNT_UNITS
 from streameval.metrics import notes
 from streameval.metrics.baselines import NO_POSITIVE, Baselines
-from streameval.metrics.confusion import Confusion, Estimate
+from streameval.metrics.confusion import Confusion, Estimate, Projection
 from streameval.metrics.costs import Costs
 from streameval.metrics.curves import PrecisionRecallCurve, RocCurve, ScoreHistogram
 from streameval.metrics.formulas import matthews, ratio, wilson
@@ -320,10 +320,15 @@ class Snapshot:
         )
 
     def _against_rest(self, index: int) -> Confusion:
+        return self._confusion(index, None)
+
+    def _confusion(self, index: int, projection: Projection | None) -> Confusion:
         tp, fp, fn, tn = map(int, self._counted.against_rest(index))
         amounts = self._units.against_rest(index) if self.has_amounts else (0, 0, 0, 0)
         costs = self._task.costs_for(index)
-        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, costs=costs, _amounts=amounts)
+        return Confusion(
+            tp=tp, fp=fp, fn=fn, tn=tn, costs=costs, _amounts=amounts, _projection=projection
+        )
 
     def _positive(self, figure: str) -> Confusion:
         if self._task.positive is None:

@@ -16,6 +16,7 @@ from streameval.replay.log import Log
 from streameval.replay.playback import monitor_settings, predictions_in
 from streameval.replay.reading import slice_key
 from streameval.replay.settings import ReplaySettings, Role
+from streameval.stores.store import NoFile
 
 FLUSH_SECONDS = 300
 
@@ -31,7 +32,7 @@ def explaining_refusals() -> Iterator[None]:
 
 
 def stored_monitor(settings: ReplaySettings) -> se.Monitor | None:
-    with explaining_refusals(), suppress(UnknownMonitor):
+    with explaining_refusals(), suppress(UnknownMonitor, NoFile):
         return se.Monitor.open(settings.model, settings.store) if settings.store else None
     return None
 

@@ -113,7 +113,6 @@ class Playback:
                 show(self._position / log.size)
         if not self.readings or self.readings[-1].moment != self._here():
             self._take_reading()
-        self.readings = self.readings[:: -math.ceil(len(self.readings) / (readings + 1))][::-1]
 
     def count_late_labels(self) -> int:
         """The labels that have a prediction in the log, and found none in the monitor."""
@@ -144,10 +143,12 @@ class Playback:
     def _by_clock(
         self, batches: Iterator[pa.RecordBatch], readings: int
     ) -> Iterator[pa.RecordBatch]:
-        """The pieces to record, with a reading at each round time."""
-        least = (self._log.end - self._log.start) / (readings * _STEPS_PER_READING)
+        """The pieces to record, with the alarm reviewed at each round time."""
+        span = self._log.end - self._log.start
+        least = span / min(readings * _STEPS_PER_READING, max(readings, self._log.size / 4))
         step = next((each for each in _CLOCK_STEPS if each >= least), math.ceil(least))
         due = float(self._now // step + 1) * step
+        steps_apart = max(1, math.ceil(span / readings / step))
         for batch in batches:
             while len(batch):
                 if length := int(np.searchsorted(batch[Role.TIME].to_numpy(), due)):
@@ -155,7 +156,11 @@ class Playback:
                     batch = batch[length:]
                 else:
                     self._now, due = due, due + step
-                    self._take_reading()
+                    if self._now // step % steps_apart:
+                        self.monitor._refresh()
+                        self._note_changes()
+                    else:
+                        self._take_reading()
 
     def _record_rows(self, batch: pa.RecordBatch) -> None:
         columns = {name: batch[name].to_numpy() for name in batch.schema.names}

@@ -18,6 +18,10 @@ def small_zeros(length: int) -> Any:
     return array("q", bytes(8 * length))
 
 
+def copied(buffer: Any) -> memoryview[Any]:
+    return np.array(buffer).data
+
+
 def to_bytes(buffer: Any) -> bytes:
     return memoryview(buffer).tobytes()
 

@@ -17,13 +17,13 @@ from streameval.stores.store import (
     GONE,
     WRITER_MEMORY_SECONDS,
     LastWrite,
+    NoFile,
     Opened,
     Receipt,
     Refused,
     RolledBack,
     Tail,
     TooNew,
-    Unavailable,
     Vanished,
     Write,
 )
@@ -82,7 +82,7 @@ class SqliteStore:
 
     def monitors(self) -> dict[str, str]:
         if not self._path.exists():
-            raise Unavailable("the file does not exist")
+            raise NoFile("the file does not exist")
         with self._file.reading() as connection:
             if not self._is_ours(connection):
                 return {}

@@ -29,6 +29,10 @@ class Misconfigured(Unavailable):
     """The store cannot work until somebody changes its URL or its own settings."""
 
 
+class NoFile(Unavailable):
+    """The store's file has not been made."""
+
+
 class Vanished(Unavailable):
     """The store no longer holds the monitor that was opened."""
 

@@ -60,7 +60,8 @@ def test_promtool_accepts_the_rules(tmp_path):
 
 @pytest.mark.parametrize("text", AWKWARD)
 def test_any_text_stays_text(text):
-    replica = Replica(model=text, job=text).window(tp=30, fn=70, window=text, class_=text)
+    replica = Replica(model=text, job=text).without_window().without_window("all")
+    replica.window(tp=30, fn=70, window=text, class_=text)
     labels = dict.fromkeys(["model", "job", "window", "class", "team"], text)
     page = notice(
         "RecallLow",

@@ -36,16 +36,23 @@ def test_prometheus_reads_the_recall_of_a_wrapped_predictor(registry, tmp_path):
 
 def test_promtool_finds_no_fault_in_a_monitor_that_uses_every_feature(registry, tmp_path):
     settings = {"windows": [100, "15m"], "by": ("region",), "registry": registry}
-    alarm = se.RecallDrop(reference=0.9, per_slice=True)
+    kinds = se.RecallDrop, se.PrecisionDrop, se.PositiveRateDrop
+    alarms = [kind(reference=0.9, per_slice=True) for kind in kinds]
     store = f"sqlite:///{tmp_path}/store.sqlite"
+    timed = settings | {"windows": ["15m"]}
     with (
-        se.Monitor('a "b"\\\n', costs=se.Costs(fn=5), alarm=alarm, store=store, **settings) as two,
+        se.Monitor('a "b"\\\n', costs=se.Costs(fn=5), alarm=alarms, store=store, **settings) as two,
         se.Monitor("species", classes=("cat", "dog", "ox"), **settings) as three,
+        se.Monitor("reported", feedback="reported", **timed) as reported,
     ):
         two.record_predictions(range(3), score=[0.9, 0.2, 0.7], by={"region": ["eu", "é\n", '"']})
         two.record_labels(range(3), [1, 1, 0])
+        two.slice(region="eu").update_many([1] * 200, [1] * 200, amount=5)
+        two.slice(region="é\n").update_many([1] * 50 + [0] * 50, [0] * 50 + [1] * 50)
+        two.slice(region="eu").update_many([1] * 50, [1] * 50)
         two.flush()
         three.slice(region="eu").update("cat", "dog")
+        reported.slice(region="eu").record_prediction(1, 1)
         exposition = generate_latest(registry).decode()
 
     assert promtool("check", "metrics", stdin=exposition) == ""

@@ -65,7 +65,7 @@ def flags():
     found = {}
     for command in COMMANDS:
         parser = argparse.ArgumentParser()
-        import_module(f"streameval.cli.{command}").add_arguments(parser)
+        import_module("streameval.cli." + command.replace("-", "_")).add_arguments(parser)
         for action in parser._actions:
             for flag in action.option_strings or [action.dest]:
                 found[f"{command} {flag}"] = {

@@ -9,6 +9,8 @@ from tests.releases.history import CURRENT
 
 SCRIPT = Path(__file__).with_name("interface.py")
 MADE_BY_A_MONITOR = {"se.Slice", "se.Snapshot"}  # their constructors take internal types
+# A new default that means the old one for every monitor that the release could make.
+SAME_DEFAULTS = {("se.alert_rules", "label_silence", "None"): "'1h'"}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,11 @@ def test_every_call_means_what_it_did(old, new):
     for name, before in old["names"].items():
         if before is None or name in MADE_BY_A_MONITOR:
             continue
-        after = new["names"][name]
+        after = [
+            each
+            | {"default": SAME_DEFAULTS.get((name, each["name"], each["default"]), each["default"])}
+            for each in new["names"][name]
+        ]
         positional = [each for each in before if each["kind"].startswith("POSITIONAL")]
         assert after[: len(positional)] == positional, name
         assert [each for each in before if each not in after] == [], name
@@ -50,7 +56,8 @@ def test_every_call_means_what_it_did(old, new):
 def test_every_command_line_is_still_accepted(old, new):
     for flag, before in old["flags"].items():
         after = new["flags"][flag]
-        assert after["values"] == before["values"], flag
+        is_widened = (before["values"], after["values"]) == (None, "+")  # from one to one or more
+        assert is_widened or after["values"] == before["values"], flag
         if after["choices"] is not None:
             assert set(before["choices"]) <= set(after["choices"]), flag
     commands = {flag.split()[0] for flag in old["flags"]}

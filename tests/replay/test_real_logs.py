@@ -36,6 +36,7 @@ def run(replay, *arguments):
         ("euc_kr", ["서울", "부산"]),
         ("cp1250", ["Łódź", "Kraków"]),
         ("cp1252", ["São Paulo", "Köln"]),
+        *(("cp1252", [word]) for word in ("café", "José", "Bogotá", "£5")),
     ],
 )
 def test_a_national_encoding_is_read_and_named(replay, encoding, cities, rows_before):

@@ -62,7 +62,9 @@ def test_status_names_what_it_cannot_find(broken, new_monitor, command):
     new_monitor("spam").flush()
     assert "the store has 'fraud', 'spam'" in command("status", status=2)
     assert "no monitor 'frod'" in command("status", "--model", "frod", status=2)
-    assert "it has all, last_20" in command("status", "--model", "fraud", "--window", "1h", status=2)
+    assert "it has all, last_20" in command(
+        "status", "--model", "fraud", "--window", "1h", status=2
+    )
 
 
 def test_status_creates_no_store(tmp_path, capsys):

@@ -100,7 +100,7 @@ def test_of_many_classes_it_names_and_draws_the_one_that_fell(new_monitor, clock
     page = page_of(monitor, 2_000)
     assert verdict(page) == ("alarm", "The recall alarm is open for class c7.")
     assert "recall of class c7" in page.texts
-    cells = [text for text in page.texts[page.texts.index("Classes") :] if text.strip()]
+    cells = [text for text in page.texts[page.texts.index("all-time recall") :] if text.strip()]
     assert cells[cells.index("c7") :][:3] == ["c7", "0.000", "50"]
     assert cells[cells.index("share of that truth") + 1 :][:2] == ["c7", "c8"]
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest, multiprocess
 
@@ -120,14 +119,18 @@ def read_in_signal_handlers(url):
 
 def read_while_an_update_waits():
     """The handler interrupts a call that waits for the lock, and that readers let go first."""
-    monitor, is_held = se.Monitor("model"), threading.Event()
+    monitor, is_held, is_handling = se.Monitor("model"), threading.Event(), threading.Event()
 
     def hold_the_lock():
         with monitor._reader.backend.lock:
             is_held.set()
-            time.sleep(0.3)
+            is_handling.wait()
 
-    signal.signal(signal.SIGALRM, lambda *_: print(monitor.snapshot().n, monitor.snapshot().n))
+    def handle(*_):
+        is_handling.set()
+        print(monitor.snapshot().n, monitor.snapshot().n)
+
+    signal.signal(signal.SIGALRM, handle)
     threading.Thread(target=hold_the_lock).start()
     is_held.wait()
     signal.setitimer(signal.ITIMER_REAL, 0.1)

@@ -96,7 +96,8 @@ def write_later_data(url, part):
     with opened(url) as (store, monitor):
         head = store.read(-1).head
         if part == "checkpoint":
-            store.save(zlib.compress(framed(LATER) + b"?"), head, head)
+            mark = store.read(head).mark_before
+            store.save(zlib.compress(framed(LATER) + b"?"), head, mark, head)
         else:
             schema = json.dumps(LATER) if part == "schema" else monitor.schema
             store.upgrade(schema, f"{monitor.epoch}.{LATER['version']}", framed(LATER) + b"?")

@@ -13,6 +13,7 @@ from streameval.replay.errors import EmptyFile, ReplayError
 MAX_LINE_LENGTH = 1_000_000
 
 _SAMPLE_BYTES = 1 << 20
+_HEADER_SAMPLE = 20  # with no plain letters beside it, "café" passes for Greek
 _WORD_BREAKS = bytes(byte if byte >= ord("@") or byte == ord(" ") else 10 for byte in range(256))
 
 
@@ -102,7 +103,7 @@ def _detect_encoding(name: str, file: IO[bytes]) -> str:
 
 
 def _sample(file: IO[bytes]) -> bytes:
-    """The distinct words that are not ASCII. A log's digits and repeats would drown them out."""
+    """The distinct words that are not ASCII. A log's ids and repeats would drown them out."""
     file.seek(0)
     head = file.read(4096)
     if b"\0" in head.partition(b"\n")[0]:  # wide characters cannot be cut into words bytewise
@@ -111,4 +112,7 @@ def _sample(file: IO[bytes]) -> bytes:
     chunks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(4 * _SAMPLE_BYTES), b"")
     text = b"".join(islice((chunk for chunk in chunks if not chunk.isascii()), 4))
     words = dict.fromkeys(text.translate(_WORD_BREAKS).split(b"\n"))
-    return b"".join(word + b" " for word in words if not word.isascii())
+    if not text:
+        return b""
+    header = head.decode("ascii", "ignore").partition("\n")[0][:_HEADER_SAMPLE].encode()
+    return header + b"\n" + b",".join(word for word in words if not word.isascii()) + b"\n"
