@@ -1,8 +1,13 @@
 """What the diagnosis names, on seeded falls in 20 regions and 3 devices, and what it costs."""
 
+import subprocess
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,7 +15,7 @@ import numpy as np
 import streameval as se
 from benchmarks import release, release_workloads
 from benchmarks.alarm_traffic import A_DAY, DAY, Floats, draw, moments
-from benchmarks.harness import Result
+from benchmarks.harness import Result, side_by_side
 from benchmarks.peers import new_monitor
 from tests.releases.history import CURRENT, RELEASED_COMMITS, install
 
@@ -130,8 +135,29 @@ def recording() -> Iterator[Result]:
             yield from release.compare(pairs, workload, 15)
 
 
+def status() -> Iterator[Result]:
+    """The whole command, with the start of Python, on a store whose alarm is open."""
+    random, size, now = np.random.default_rng(0), 500_000, time.time()
+    times = np.linspace(now - 3_600, now, size)
+    by = {"region": random.integers(250, size=size), "device": random.integers(4, size=size)}
+    hits = draw(random, np.where((times > now - 300) & (by["device"] == 0), 0.4, 0.9))
+    for feedback in (None, "sampled"):
+        with tempfile.TemporaryDirectory() as folder:
+            store = f"sqlite:///{folder}/store.sqlite"
+            settings = {"by": list(by), "alarm": se.RecallDrop(), "feedback": feedback}
+            with new_monitor(windows=["1h", "1d"], store=store, **settings) as monitor:
+                monitor.update_many(np.ones(size, int), hits, by=by, timestamp=times)
+                monitor.flush(600)
+            command = [sys.executable, "-m", "streameval", "status", "--store", store]
+            ask = partial(subprocess.check_output, command, text=True)
+            assert "device=0 got worse" in ask()
+            work = f"`streameval status` on 1,000 slices, feedback={feedback!r}"
+            yield Result(work, side_by_side(ask, rounds=5)[0], "s", at_most=2)
+
+
 def run() -> Iterator[Result]:
     for steady in (2_000, 20_000):
         yield from causes(steady)
     yield from mix()
     yield from recording()
+    yield from status()

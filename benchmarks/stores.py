@@ -254,6 +254,37 @@ def bounded_scripts(server: RedisServer) -> Iterator[Result]:
     yield checkpoint_time(server)
 
 
+def feature_bytes(server: RedisServer) -> Iterator[Result]:
+    """With `relabel` the ids have their labels, as that is when they take most room."""
+    ids = Traffic(100_000).waiting
+
+    def filled(store, settings, columns):
+        monitor = new_monitor(windows=["1d"], store=store, **settings)
+        monitor.record_predictions(ids, [1] * len(ids), **columns)
+        if monitor.settings.relabel:
+            monitor.record_labels(ids, [1] * len(ids))
+        monitor.flush(600)
+        return monitor
+
+    def sizes(settings, columns):
+        found = [bytes_held(lambda: filled(None, settings, columns))]
+        for kind in ("SQLite", "Redis"):
+            with fresh_store(kind, server) as (url, size), filled(url, settings, columns):
+                found.append(size())
+        return np.array(found) / len(ids)
+
+    plain = sizes({}, {})
+    for name, settings, columns in [
+        ("an amount", {}, {"amount": np.arange(len(ids)) + 0.5}),
+        ("`relabel`", {"relabel": True}, {}),
+        ("`feedback`", {"feedback": "reported"}, {}),
+        ("`examples`", {"examples": 20}, {}),
+    ]:
+        memory, sqlite, redis = sizes(settings, columns) - plain
+        detail = f"in SQLite {sqlite:.0f}; in Redis {redis:.0f}"
+        yield Result(f"what {name} adds in memory", memory, "bytes an id", detail)
+
+
 def run() -> Iterator[Result]:
     yield in_memory()
     yield held_in_memory()
@@ -263,6 +294,7 @@ def run() -> Iterator[Result]:
             for kind, targets in (("Redis", (15, 15)), ("SQLite", (5, 3))):
                 for waiting, target in zip((100_000, 1_000_000), targets, strict=True):
                     yield from sustained(kind, waiting, target, server)
+            yield from feature_bytes(server)
             yield from bounded_scripts(server)
             yield from idle(server)
             without = busy_caller(None)[1]

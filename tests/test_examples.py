@@ -20,6 +20,17 @@ def numbers_after(start, output):
     return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", rest.replace(",", ""))]
 
 
+def test_the_projected_recall_is_true_where_the_counted_one_is_not():
+    script = [sys.executable, ROOT / "examples/true_recall.py"]
+    done = subprocess.run(script, capture_output=True, text=True, check=True)
+    truth, counted = numbers_after("15", done.stdout)
+    assert counted > truth + 0.1
+    truth, counted, projected, low, high = numbers_after("120", done.stdout)
+    assert low <= truth <= high < counted
+    assert projected == pytest.approx(truth, abs=0.05)
+    assert "Labels favour some predictions" in done.stderr
+
+
 def test_the_wrapped_pipeline_exports_the_recall_of_its_matrix():
     output = printed_by("sklearn_pipeline")
     assert "200 predictions, no labels: recall is nan" in output

@@ -11,6 +11,7 @@ import pytest
 
 import streameval
 from streameval import codes
+from streameval.feedback import codes as feedback_codes
 from streameval.metrics.bins import EDGES
 from streameval.prometheus.names import METRICS
 from streameval.settings import RESERVED_LABELS
@@ -109,9 +110,10 @@ def test_using_a_monitor_imports_nothing_heavy():
     assert heavy.isdisjoint(loaded)
 
 
-def test_c_and_python_agree_on_the_codes():
-    in_c = re.findall(r"(\w+) = (-?\d+)", (PACKAGE / "codes.pxd").read_text())
-    in_python = {name: value for name, value in vars(codes).items() if type(value) is int}
+@pytest.mark.parametrize("module", [codes, feedback_codes])
+def test_c_and_python_agree_on_the_codes(module):
+    in_c = re.findall(r"(\w+) = (-?\d+)", Path(module.__file__).with_name("codes.pxd").read_text())
+    in_python = {name: value for name, value in vars(module).items() if type(value) is int}
     assert {name: int(value) for name, value in in_c} == in_python
 
 

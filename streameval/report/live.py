@@ -49,10 +49,10 @@ def _figures(overview: Overview) -> dict[str, str]:
     if not now.n:
         return {}
     macro = "" if has_positive else "macro "
-    recall = f"{macro}recall"
+    head = {f"{macro}recall": number(now.recall, 3)}
     if has_positive and not math.isnan(now.recall):
-        recall += f" ({tables.span(now.interval('recall'), 3)})"
-    values = {recall: now.recall, f"{macro}precision": now.precision, "accuracy": now.accuracy}
+        head["95% interval"] = tables.span(now.interval("recall"), 2)
+    values = {f"{macro}precision": now.precision, "accuracy": now.accuracy}
     optional = {
         "recall by amount": now.by_amount.recall,
         "cost": now.cost,
@@ -62,9 +62,8 @@ def _figures(overview: Overview) -> dict[str, str]:
     counts = {"outcomes": now.n}
     if now.observed is not now:
         counts = {"predictions": now.n, "labels": now.observed.n}
-    return {name: number(value, 3) for name, value in values.items()} | {
-        name: f"{count:,}" for name, count in counts.items()
-    }
+    head |= {name: number(value, 3) for name, value in values.items()}
+    return head | {name: f"{count:,}" for name, count in counts.items()}
 
 
 def _timeline(overview: Overview, classes: list[tables.Group]) -> Timeline | Lines:
