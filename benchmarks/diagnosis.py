@@ -149,7 +149,7 @@ def status() -> Iterator[Result]:
                 monitor.update_many(np.ones(size, int), hits, by=by, timestamp=times)
                 monitor.flush(600)
             command = [sys.executable, "-m", "streameval", "status", "--store", store]
-            ask = partial(subprocess.check_output, command, text=True)
+            ask = partial(subprocess.check_output, command, text=True, stderr=subprocess.DEVNULL)
             assert "device=0 got worse" in ask()
             work = f"`streameval status` on 1,000 slices, feedback={feedback!r}"
             yield Result(work, side_by_side(ask, rounds=5)[0], "s", at_most=2)

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from streameval.alarms.callbacks import AlarmChange
-from streameval.alarms.diagnosis import Cause, Diagnosis
 from streameval.alarms.kinds import PositiveRateDrop, PrecisionDrop, RecallDrop
 from streameval.errors import InvalidEvent, StoreError
 from streameval.metrics.confusion import Confusion
@@ -41,6 +40,7 @@ COMPILED: bool = is_compiled()
 if TYPE_CHECKING:
     __version__: str
 
+    from streameval.alarms.diagnosis import Cause, Diagnosis
     from streameval.metrics.calibration import Calibration
     from streameval.prometheus.dashboard import grafana_dashboard
     from streameval.prometheus.rules import alert_rules
@@ -48,6 +48,8 @@ else:
     # Few serving processes need these, so the rest do not pay to import them.
     _ON_DEMAND = {
         "Calibration": "metrics.calibration",
+        "Cause": "alarms.diagnosis",
+        "Diagnosis": "alarms.diagnosis",
         "alert_rules": "prometheus.rules",
         "grafana_dashboard": "prometheus.dashboard",
     }

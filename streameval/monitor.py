@@ -13,7 +13,6 @@ from prometheus_client import REGISTRY, CollectorRegistry
 
 from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback, AlarmChange
-from streameval.alarms.diagnosis import Diagnosis
 from streameval.alarms.kinds import AlarmSettings, RecallDrop
 from streameval.backends.backend import Backend, StoredSettings
 from streameval.backends.memory import MemoryBackend
@@ -25,8 +24,6 @@ from streameval.inputs.classes import ClassIndex
 from streameval.inputs.encoder import Encoder
 from streameval.inputs.scores import Scorer
 from streameval.inputs.slicing import Slicer
-from streameval.integrations import wrappers
-from streameval.integrations.target import Target
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
 from streameval.prometheus import collector
@@ -49,6 +46,7 @@ from streameval.stores.profiles import Profile
 from streameval.values import shown
 
 if TYPE_CHECKING:
+    from streameval.alarms.diagnosis import Diagnosis
     from streameval.integrations.river import MonitorMetric
 
 FLUSH_SECONDS = 10.0
@@ -191,6 +189,9 @@ class BaseMonitor(Recorder):
         >>> monitor.snapshot().tp
         1
         """
+        from streameval.integrations import wrappers
+        from streameval.integrations.target import Target
+
         count_error, log = self._reader.backend.count_error, self._reader.log
         target = Target(self.name, self._settings, self, self._batches, count_error, log)
         return wrappers.wrap(target, predictor, returns, extract, methods)
@@ -392,7 +393,7 @@ class Monitor(BaseMonitor):
             commands.remove_slice(self._batches.slice_key(values).id, self.now())
         )
 
-    def diagnose(self) -> Diagnosis | None:
+    def diagnose(self) -> "Diagnosis | None":
         """The latest fall in recall that opened the alarm: since when, how far, and where."""
         self._refresh()
         if unread := self._reader.backend.unread_reason():

@@ -14,8 +14,9 @@ cdef long long MAX_RELEASED, ROWS_AT_ONCE, CACHED_SLICES
 cdef class Watch:
     cdef readonly long long slice_id
     cdef readonly list detectors, tallies
+    cdef int last_index
+    cdef Tally last_tally
 
-    @cython.locals(tally=Tally)
     cdef inline Tally tally(self, int index)
 
 

@@ -32,12 +32,15 @@ class Watch:
         self.slice_id = slice_id
         self.detectors = detectors
         self.tallies: list[Tally | None] = [None] * len(detectors)
+        # With one class watched, this spares each trial the cache misses of the list.
+        self.last_index = codes.NONE
+        self.last_tally: Tally | None = None
 
     def tally(self, index: int) -> Tally:
-        tally = self.tallies[index]
-        if tally is None:
-            tally = self.tallies[index] = Tally()
-        return tally
+        if self.last_tally is None or index != self.last_index:
+            self.last_tally = self.tallies[index] = self.tallies[index] or Tally()
+            self.last_index = index
+        return self.last_tally
 
 
 class Alarm:
@@ -167,7 +170,8 @@ class Alarm:
             watch = self._watch(slice_id)
             if self.keeps_tallies:
                 watch.tally(index).add(detector.onset, hit)
-            own = watch.detectors[index]
+            if self.per_slice:
+                own = watch.detectors[index]
         if has_changed:
             self._change(codes.WHOLE, index, detector, time)
         if own is not None and own.observe(hit, time):

@@ -17,7 +17,6 @@ from prometheus_client.samples import Sample
 
 from streameval.errors import Reason, logger
 from streameval.prometheus.names import METRICS
-from streameval.prometheus.samples import count_samples, health_samples
 from streameval.reading.reader import Reader
 
 if TYPE_CHECKING:
@@ -34,6 +33,8 @@ class MonitorCollector(Collector):
         return _families().values()
 
     def collect(self) -> Iterable[Family]:
+        from streameval.prometheus.samples import count_samples, health_samples
+
         families = _families()
         deadline = time.monotonic() + SCRAPE_WAIT
         readers = list(self._readers())

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streameval.alarms.alarm_set import AlarmState
-from streameval.alarms.diagnosis import Diagnosis
 from streameval.alarms.falls import Episode, Fall
 from streameval.alarms.kinds import AlarmSettings, RecallDrop
 from streameval.backends.backend import Backend, Status
@@ -20,6 +19,9 @@ from streameval.metrics.task import Task
 from streameval.reading.evictions import EvictionWatch
 from streameval.settings import parse_window
 from streameval.stores.profiles import Profile
+
+if TYPE_CHECKING:
+    from streameval.alarms.diagnosis import Diagnosis
 
 AlarmStates = dict[str, dict[int, AlarmState]]
 """By figure, and then by class."""
@@ -207,16 +209,16 @@ class Reader:
         with self.backend.lock:
             return self.backend.state.alarms.episodes(alarm)
 
-    def diagnose(self) -> Diagnosis | None:
+    def diagnose(self) -> "Diagnosis | None":
         alarm = next((each for each in self.alarms if isinstance(each, RecallDrop)), None)
         return None if alarm is None else self._diagnose(alarm)
 
-    def _diagnose(self, alarm: AlarmSettings) -> Diagnosis | None:
+    def _diagnose(self, alarm: AlarmSettings) -> "Diagnosis | None":
         with self.backend.lock:
             fall = self.backend.state.alarms.fall(alarm)
         return fall and self._explain(fall)
 
-    def _explain(self, fall: Fall) -> Diagnosis:
+    def _explain(self, fall: Fall) -> "Diagnosis":
         from streameval.alarms.causes import diagnose
 
         return diagnose(fall, self.by, self.slice_values(), self.task.classes)

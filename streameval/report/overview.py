@@ -42,12 +42,15 @@ class Overview:
     @classmethod
     def of(cls, reader: Reader, window: Window | None = None) -> "Overview":
         """By default, of the first window that has outcomes."""
-        windows = [*reader.windows, ALL_TIME]
-        whole = next(reader.scopes([codes.WHOLE], windows))
+        windows, ids = [*reader.windows, ALL_TIME], reader.slice_values()
+        whole, *parts = reader.scopes([codes.WHOLE, *ids], windows)
         snapshots = dict(zip(windows, whole.snapshots, strict=True))
         window = window or next((w for w in reader.windows if snapshots[w].n), windows[0])
-        ids = reader.slice_values()
-        slices = {each.values: each for each in reader.scopes(ids, [window, ALL_TIME])}
+        chosen = windows.index(window)
+        slices = {
+            each.values: each._replace(snapshots=[each.snapshots[chosen], each.snapshots[-1]])
+            for each in parts
+        }
         return cls(
             reader=reader,
             time=reader.now(),
