@@ -5,6 +5,7 @@ import sys
 import threading
 import weakref
 
+import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
@@ -118,3 +119,13 @@ def test_threads_lose_nothing_and_a_reader_sees_whole_events(
     monitor.flush()
     assert cells(monitor.snapshot()) == cells(monitor.snapshot("1h")) == (4000,) * 4
     assert (monitor.snapshot(100).n, errors(registry)) == (100, {})
+
+
+def test_a_large_matrix_keeps_its_largest_confusions_and_every_count(new_monitor, registry):
+    truths, predictions = np.random.default_rng(0).integers(200, size=(2, 20_000))
+    monitor = new_monitor(classes=range(200))
+    monitor.update_many([*truths, *[3] * 50], [*predictions, *[7] * 50])
+    cells = samples(registry, "window_matrix", window="all")
+    assert len(cells) <= 1_000 + 2 * 200
+    assert sum(cell.value for cell in cells) == 20_050
+    assert sample(registry, "window_matrix", truth="3", predicted="7") >= 50
