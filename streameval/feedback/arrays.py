@@ -1,6 +1,7 @@
 """Copies of cohort tables as arrays. The last two axes are always the scope and the cohort."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from math import floor
 from typing import Any
@@ -14,33 +15,32 @@ Floats = Any  # arrays of float64, which NumPy's own types lose track of at each
 
 
 def aligned(
-    tables: Sequence[CohortTable], now: float, span: float | None = None
+    whole: CohortTable,
+    now: float,
+    span: float | None = None,
+    parts: Sequence[CohortTable] = (),
+    lock: AbstractContextManager[None] | None = None,
 ) -> tuple[Floats, Floats, Floats]:
     """The sums by column, table and cohort, and when each cohort starts and ends, oldest first.
 
-    Cohorts that are empty in every table, or older than `span`, are left out, but never all.
+    `whole` is a copy. The `parts` that it sums are in use, and each is read under the `lock`.
+    Cohorts that are empty, or older than `span`, are left out, but never all.
     """
-    seconds = tables[0].seconds
-    newest = max(floor(now / seconds), *(table.newest for table in tables))
-    columns = max(1, *(table.columns for table in tables))
-    tables[0].advance(newest)
-    order, starts, ends = np.array(tables[0].cohorts()).T
-    is_kept = np.zeros(tables[0].last_row + 1, np.bool_)
-    filled = {position: table for position, table in enumerate(tables) if table.columns}
-    for table in filled.values():
-        table.advance(newest)
-        is_kept |= np.frombuffer(table.is_used, np.int64) != 0
-    is_kept = is_kept[order]
+    seconds = whole.seconds
+    whole.advance(max(floor(now / seconds), whole.newest))
+    order, starts, ends = np.array(whole.cohorts()).T
+    is_kept = np.frombuffer(whole.is_used, np.int64)[order] != 0
     if span is not None:
         is_kept &= ends * seconds > now - span
         is_kept[0] = False
     is_kept[-1] = True
-    rows, starts, ends = order[is_kept], starts[is_kept] * seconds, ends[is_kept] * seconds
-    sums: Floats = np.zeros((columns, len(tables), len(rows)))
-    for position, table in filled.items():
-        cells = np.frombuffer(table.cells).reshape(-1, table.columns)
-        sums[: table.columns, position] = cells[rows].T
-    return sums, starts, ends
+    places, count = np.full(whole.last_row + 1, -1, "q"), np.count_nonzero(is_kept)
+    places[order[is_kept]] = np.arange(count)
+    sums: Floats = np.zeros((max(1, whole.columns), 1 + len(parts), count))
+    for position, table in enumerate([whole, *parts]):
+        with lock or nullcontext():
+            table.add_into(sums, position, whole, places)
+    return sums, starts[is_kept] * seconds, ends[is_kept] * seconds
 
 
 def share(part: Floats, whole: Floats, otherwise: float | Floats = 0.0) -> Floats:
@@ -63,14 +63,14 @@ class Cohorts:
     @classmethod
     def of(
         cls,
-        tables: Sequence[CohortTable],
+        found: tuple[Floats, Floats, Floats],
         offsets: Sequence[int],
         classes: int,
         now: float,
-        span: float | None,
         first_prediction: float,
     ) -> "Cohorts":
-        sums, starts, ends = aligned(tables, now, span)
+        """From what `aligned` has found."""
+        sums, starts, ends = found
         lengths = ends - starts
         # The first and the last cohort have had predictions for only a part of their time.
         starts = np.maximum(starts, min(first_prediction, now)).clip(max=ends)

@@ -39,3 +39,7 @@ cdef class CohortTable:
     cpdef int widen(self, Py_ssize_t columns) except -1
     @cython.locals(level=int, cohort=cython.longlong, end=cython.longlong)
     cpdef list cohorts(self)
+    @cython.locals(level=int, cohort=cython.longlong, row=Py_ssize_t, target=Py_ssize_t)
+    cpdef int add_into(self, double[:, :, ::1] sums, Py_ssize_t position, CohortTable layout, const long long[::1] places) except -1
+    @cython.locals(column=Py_ssize_t)
+    cdef inline int _add_row(self, Py_ssize_t row, double[:, :, ::1] sums, Py_ssize_t position, Py_ssize_t place) except -1

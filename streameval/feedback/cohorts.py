@@ -114,6 +114,24 @@ class CohortTable:
                     value = other.cells[row * other.columns + column]
                     self.cells[target * self.columns + column] += value
 
+    def add_into(self, sums: Any, position: int, layout: CohortTable, places: Any) -> None:
+        """Add to `sums[column, position, place]`. Each row of `layout` has a place, or -1.
+
+        This table stays as it is, so a reader needs no copy of it.
+        """
+        self._add_row(self.last_row, sums, position, places[layout.last_row])
+        for level in range(self.levels):
+            for cohort in range(self.oldest[level], self.oldest[level] + self.size + 1):
+                row = level * (self.size + 1) + cohort % (self.size + 1)
+                if self.is_used[row]:
+                    target = layout._row_of(min(cohort * (1 << level), layout.newest))
+                    self._add_row(row, sums, position, places[target])
+
+    def _add_row(self, row: int, sums: Any, position: int, place: int) -> None:
+        if place >= 0:
+            for column in range(min(self.columns, sums.shape[0])):
+                sums[column, position, place] += self.cells[row * self.columns + column]
+
     def widen(self, columns: int) -> None:
         if columns > self.columns:
             narrow = self.cells

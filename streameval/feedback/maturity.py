@@ -48,7 +48,7 @@ class Maturity:
 
     def _triangle(self, delays: DelayTable, until: Floats, now: float) -> tuple[Floats, ...]:
         """Labels by class, cohort and bin, and each cohort's least and greatest age."""
-        sums, starts, ends = aligned([delays.table], now)
+        sums, starts, ends = aligned(delays.table, now)
         labels = np.zeros((len(until), len(starts), BINS))
         if delays.table.columns:
             labels = sums.reshape(len(until), BINS, -1).transpose(0, 2, 1).clip(min=0)

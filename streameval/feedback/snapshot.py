@@ -59,11 +59,18 @@ class ProjectedSnapshot(Snapshot):
     def _against_rest(self, index: int) -> Confusion:
         if index not in self._confusions:
             tp, fp, fn, tn = self._exact.against_rest(index)
-            counts, variances = (each.against_rest(index) for each in self._padded)
-            weights = tuple(v / n for v, n in zip(variances, counts, strict=True))
+            weights = self._weights_against_rest(index)
             exact = Projection(tp=tp, fp=max(fp, 0), fn=max(fn, 0), tn=tn, weights=weights)
             self._confusions[index] = self._confusion(index, exact)
         return self._confusions[index]
+
+    def _weights_against_rest(self, index: int) -> tuple[float, ...]:
+        if len(self.classes) == 2:  # each outcome is one cell
+            return tuple(
+                self._weights[cell] for cell in (3 * index, 2 - index, 1 + index, 3 - 3 * index)
+            )
+        counts, variances = (each.against_rest(index) for each in self._padded)
+        return tuple(v / n for v, n in zip(variances, counts, strict=True))
 
     @cached_property
     def _confusions(self) -> dict[int, Confusion]:

@@ -48,6 +48,8 @@ def pooled_weight(counts: Sequence[float], weights: Sequence[float]) -> float:
 
     Each count gets half a label more, so that one of which no label has been seen has its say.
     """
+    if len(weights) == 1:
+        return weights[0]
     padded = [count + weight / 2 for count, weight in zip(counts, weights, strict=True)]
     return sum(n * weight for n, weight in zip(padded, weights, strict=True)) / sum(padded)
 

@@ -50,28 +50,28 @@ class Moment:
         """Of the whole, and then of these slices."""
         key = span, *slice_ids
         if key not in self._copies:
-            copies = []
-            for slice_id in (codes.WHOLE, *slice_ids):
-                with self._lock:
-                    copies.append(self.tables.scope(slice_id).table(span).copy())
+            with self._lock:
+                whole = self.tables.whole.table(span).copy()
+                parts = [self.tables.scope(slice_id).table(span) for slice_id in slice_ids]
+            found = aligned(whole, self.now, span, parts, self._lock)
             offsets, first = list(self.tables.offsets), self.tables.first_prediction
-            self._copies[key] = Cohorts.of(copies, offsets, self._classes, self.now, span, first)
+            self._copies[key] = Cohorts.of(found, offsets, self._classes, self.now, first)
         return self._copies[key]
 
     def scores(self, span: float | None) -> Floats | None:
         with self._lock:
             table = self.tables.scores.table(span).copy()
-        return aligned([table], self.now, span)[0].sum(axis=(1, 2)) if table.columns else None
+        return aligned(table, self.now, span)[0].sum(axis=(1, 2)) if table.columns else None
 
     def reviews(self) -> Floats | None:
         """Predictions and labels by score, in a row for each slice."""
         if not self.tables.whole.reviews.columns:
             return None
-        copies = []
-        for slice_id in self.slice_ids or [codes.WHOLE]:
-            with self._lock:
-                copies.append(self.tables.scope(slice_id).reviews.copy())
-        sums = aligned(copies, self.now, 32 * 86_400)[0].sum(axis=-1).T
+        with self._lock:
+            whole = self.tables.whole.reviews.copy()
+            parts = [self.tables.scope(slice_id).reviews for slice_id in self.slice_ids]
+        sums = aligned(whole, self.now, 32 * 86_400, parts, self._lock)[0].sum(axis=-1).T
+        sums = sums[1:] if parts else sums
         return sums if sums.shape[1] > 1 else None
 
     def obstacle(self) -> Unknown | None:
