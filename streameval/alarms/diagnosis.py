@@ -67,6 +67,8 @@ class Diagnosis:
     """The actual positives behind `after`."""
     slices_compared: int
     """How many slices had positives during the fall."""
+    is_projected: bool = False
+    """Under `feedback`, where the positives are those with labels, and the misses are of all."""
 
     def __str__(self) -> str:
         return " ".join(self.sentences())
@@ -92,7 +94,8 @@ class Diagnosis:
         start = "at an unknown time" if isnan(self.since) else f"at about {_moment(self.since)}"
         if isnan(self.after):
             return f"{subject} fell from {before}, starting {start}."
-        positives = _counted(self.positives, "positive", "positives")
+        noun = "labelled positive" if self.is_projected else "positive"
+        positives = _counted(self.positives, noun, f"{noun}s")
         return (
             f"{subject} fell from {before} to {self.after:.3f} over {positives}, starting {start}."
         )

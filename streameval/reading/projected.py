@@ -130,4 +130,4 @@ class ProjectedReader(Reader):
         diagnosis = self._explain(fall)
         # The evidence is in labels, but the damage is in predictions.
         causes = [replace(c, excess_misses=c.excess_misses * scale) for c in diagnosis.causes]
-        return replace(diagnosis, causes=causes)
+        return replace(diagnosis, causes=causes, is_projected=True)

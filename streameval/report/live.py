@@ -157,7 +157,7 @@ def _labels_and_store(overview: Overview) -> Lines:
         waiting = f", and {status.buffered:,} events wait for it here" if status.buffered else ""
         lines.append(f"The store is {'up' if status.up else 'down'}{waiting}.")
     if errors := [f"{count:,} {reason}" for reason, count in status.errors.items() if count]:
-        lines.append(f"Faults in this process: {', '.join(errors)}.")
+        lines.append(f"Faults so far: {', '.join(errors)}.")
     return Lines("Labels and store", lines)
 
 

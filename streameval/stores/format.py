@@ -11,7 +11,7 @@ import struct
 import zlib
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from streameval import codes
 from streameval.event import Event, SliceKey, new_event
@@ -27,6 +27,10 @@ KEY_BYTES = 16
 
 class Layout(struct.Struct):
     """A record of named fields, each with a type code of `struct`."""
+
+    def __new__(cls, order: str, **fields: str) -> Self:
+        # Python 3.15 takes the format here, and earlier versions take it in `__init__`.
+        return super().__new__(cls, order + "".join(fields.values()))  # type: ignore[call-arg]
 
     def __init__(self, order: str, **fields: str) -> None:
         super().__init__(order + "".join(fields.values()))
