@@ -9,6 +9,7 @@ from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.connection import PythonRespSerializer
 from redis.retry import Retry
 
 from streameval.errors import StoreError, logger
@@ -38,6 +39,7 @@ MONITOR_KEYS = (
 )
 APPEND_PARTS = ("start", "sample", "log", "queues", "join", "end")
 NOT_OURS = "its streameval:* keys hold other data, so it is not a streameval store"
+SOCKET_BYTES = 1 << 20  # sent or received in one call
 # Redis serves nobody else while a script runs, so each does a bounded amount of work.
 READ_BYTES_AT_A_TIME = 4 << 20
 TRIMMED_AT_A_TIME = 1000
@@ -84,6 +86,10 @@ class RedisStore:
         self._client = _client(url)
         options = self._client.connection_pool.connection_kwargs
         options["decode_responses"] = False
+        # Few calls on the socket: after each, a busy serving thread keeps the GIL for 5 ms.
+        encoder = self._client.connection_pool.get_encoder()
+        options["command_packer"] = PythonRespSerializer(SOCKET_BYTES, encoder.encode)
+        options.setdefault("socket_read_size", SOCKET_BYTES)
         address = options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}"
         self.description = f"the Redis store at {address}"
         self._scripts = {name: self._client.register_script(lua) for name, lua in SCRIPTS.items()}
