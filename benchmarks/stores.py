@@ -6,6 +6,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -190,6 +191,25 @@ def under_load(kind: str, server: RedisServer, without: np.ndarray) -> Result:
     return Result(work, late / early, "x", detail, at_most=1.3)
 
 
+def longest_pause(kind: str, server: RedisServer) -> Result:
+    """That of a thread that wakes every millisecond, while the writer works off a backlog."""
+    traffic, longest = Traffic(100_000), []
+    with (
+        fresh_store(kind, server) as (url, _),
+        primed(traffic, url) as monitor,
+        ThreadPoolExecutor(1) as aside,
+    ):
+        for _ in range(5):
+            record(monitor, traffic.pairs(50_000))
+            times, flushing = [time.perf_counter()], aside.submit(monitor.flush, 600)
+            while not flushing.done():
+                time.sleep(0.001)
+                times.append(time.perf_counter())
+            longest.append(np.diff(times).max())
+    work = f"{kind}: another thread's longest pause, with a backlog of 50,000 pairs"
+    return Result(work, float(np.median(longest)) * 1e3, "ms")
+
+
 def idle(server: RedisServer) -> Iterator[Result]:
     def calls() -> int:
         return server.client.info("commandstats")["cmdstat_evalsha"]["calls"]
@@ -300,5 +320,6 @@ def run() -> Iterator[Result]:
             without = busy_caller(None)[1]
             for kind in ("Redis", "SQLite"):
                 yield under_load(kind, server, without)
+                yield longest_pause(kind, server)
         finally:
             server.stop()

@@ -7,11 +7,13 @@ import _thread
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 POLL_SECONDS = 0.002
+
+T = TypeVar("T")
 
 
 def _has_greenlets() -> bool:
@@ -36,6 +38,15 @@ def start(function: Callable[[], None], name: str) -> None:
         _unpatched("start_new_thread")(function, ())
     else:
         threading.Thread(target=function, name=name, daemon=True).start()
+
+
+def interruptible(items: Iterable[T]) -> Iterator[T]:
+    """For a long compiled loop, which would keep the GIL from serving threads until its end.
+
+    Only the interpreter hands the GIL over, and `yield from` would not make it look.
+    """
+    for item in items:  # noqa: UP028
+        yield item
 
 
 class Wakeup:

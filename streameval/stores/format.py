@@ -18,6 +18,7 @@ from streameval.event import Event, SliceKey, new_event
 from streameval.join.entries import DetailedEntry, Entry
 from streameval.join.join import Join, JoinSettings
 from streameval.join.sample import rank_of
+from streameval.runtime.threads import interruptible
 from streameval.stores.store import TooNew, Write
 
 STORE_VERSION = 1
@@ -363,7 +364,7 @@ def pack_ids(events: list[Event]) -> bytes:
     Short ids keep their order, which keeps a run of them on few of an index's pages.
     """
     keys = []
-    for event in events:
+    for event in interruptible(events):
         if event.id is None:
             continue
         key = event.id.encode("utf-8", "surrogatepass")
@@ -433,7 +434,7 @@ def pack_sqlite_row(entry: Entry) -> bytes:
 def unpack_sqlite_rows(rows: bytes, details: list[bytes] | None) -> list[Entry]:
     """From a `SQLITE_PLACED_ROW` for each and, past version 1, the bytes that follow it."""
     entries: list[Entry] = []
-    for row in SQLITE_PLACED_ROW.iter_unpack(rows):
+    for row in interruptible(SQLITE_PLACED_ROW.iter_unpack(rows)):
         key = row[1].decode("latin-1")
         entry = Entry(key) if details is None else DetailedEntry(key)
         entry.place, entry.deadline, entry.time, entry.timeout = row[0], row[2], row[3], row[4]

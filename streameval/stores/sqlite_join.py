@@ -31,6 +31,8 @@ from streameval.stores.format import (
 from streameval.stores.sqlite_rows import Changes, JoinRows
 from streameval.stores.store import EXPIRED_AT_A_TIME, Write
 
+JOINED_AT_A_TIME = 1024  # in between, serving threads can have the GIL
+
 # Keeping the index by hand lets a batch visit it in order, where SQLite's own is hit at random.
 TABLES = (
     "CREATE TABLE {table} (place INTEGER PRIMARY KEY, key BLOB NOT NULL, entry BLOB NOT NULL)",
@@ -71,7 +73,8 @@ def run_join(
     oldest, found = _fetch(connection, table, join, write, encoded, write.now >= state.due)
     found += _next_to_thin(connection, table, join, thinned_to, len(incoming))
     rows = JoinRows(join, oldest, found)
-    join.record_all(incoming)
+    for start in range(0, len(incoming), JOINED_AT_A_TIME):
+        join.record_all(incoming[start : start + JOINED_AT_A_TIME])
     join.expire(write.now, EXPIRED_AT_A_TIME)
     format.check_events(outgoing.events, write.classes)
     changes = rows.changes(state.ticket)

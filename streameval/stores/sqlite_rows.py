@@ -8,6 +8,7 @@ from typing import NamedTuple
 from streameval import codes
 from streameval.join.entries import Entry, Queue
 from streameval.join.join import Join
+from streameval.runtime.threads import interruptible
 from streameval.stores.format import TICKET_BITS, pack_details, pack_sqlite_row
 
 
@@ -35,7 +36,7 @@ class JoinRows:
         self._load(found, False)
 
     def _load(self, entries: list[Entry], queued: bool) -> None:
-        for entry in entries:
+        for entry in interruptible(entries):
             shard, number = self.join.index.shard(entry.key), entry.place >> TICKET_BITS
             queue = self.queues[number] if 0 <= number < 3 else None
             if queue is None or not queue.holds(entry):
@@ -53,7 +54,8 @@ class JoinRows:
     def changes(self, ticket: int) -> Changes:
         """New places have tickets from `ticket` on. What the sample has dropped is forgotten."""
         vacated, forgotten, taken, rows = [], [], [], []
-        for entry, place, state in zip(self.loaded, self.places, self.states, strict=True):
+        loaded = zip(self.loaded, self.places, self.states, strict=True)
+        for entry, place, state in interruptible(loaded):
             queue = self.queues[place >> TICKET_BITS]
             stays = queue.keeps(entry)
             if entry.state != state or entry.flags & codes.REVISED:
@@ -65,7 +67,7 @@ class JoinRows:
                     rows.append(pack_sqlite_row(entry) + pack_details(entry))
         for number in range(3):
             queue = self.queues[number]
-            for entry in (*queue.swept, *queue.unswept):
+            for entry in interruptible((*queue.swept, *queue.unswept)):
                 if entry.place == codes.NONE and queue.keeps(entry):
                     taken.append(number << TICKET_BITS | ticket + len(taken))
                     rows.append(pack_sqlite_row(entry) + pack_details(entry))
