@@ -26,6 +26,8 @@ RUNS = 200
 FALL = 20_000  # positives; a run whose alarm has not opened by then counts as wrong
 LATER = 500
 
+Readings = list[se.Diagnosis | None]
+
 
 @dataclass(frozen=True)
 class Traffic:
@@ -52,11 +54,11 @@ class Traffic:
         return np.array([hits, *np.divmod(slices, len(DEVICES))])
 
 
-def readings(positives: np.ndarray, steady: int) -> list[se.Diagnosis | None]:
+def readings(positives: np.ndarray, steady: int, reference: float | None) -> Readings:
     """The diagnosis as the alarm opens, and `LATER` positives on."""
     hits, regions, devices = positives
     times, changes = moments(len(hits)), []
-    settings = {"alarm": se.RecallDrop(), "clock": lambda: times[-1]}
+    settings = {"alarm": se.RecallDrop(reference), "clock": lambda: times[-1]}
     scout = new_monitor(**settings, on_alarm=changes.append)
     scout.update_many(np.ones_like(hits), hits, timestamp=times)
     opened = next((each.outcomes for each in changes if each.open and each.outcomes > steady), None)
@@ -70,13 +72,15 @@ def readings(positives: np.ndarray, steady: int) -> list[se.Diagnosis | None]:
     return found
 
 
-def runs(before: Traffic, after: Traffic, steady: int) -> list[list[se.Diagnosis | None]]:
+def runs(
+    before: Traffic, after: Traffic, steady: int, reference: float | None = None
+) -> list[Readings]:
     random = np.random.default_rng(9)
     streams = (
         np.hstack([before.positives(random, steady), after.positives(random, FALL)])
         for _ in range(RUNS)
     )
-    return [readings(stream, steady) for stream in streams]
+    return [readings(stream, steady, reference) for stream in streams]
 
 
 def named(work: str, found: list, first_cause: list[tuple[str, str]]) -> Result:
@@ -89,8 +93,8 @@ def named(work: str, found: list, first_cause: list[tuple[str, str]]) -> Result:
     return Result(work, later, "%", detail, at_least=90)
 
 
-def causes(steady: int) -> Iterator[Result]:
-    history = f"after {steady:,} positives"
+def causes(steady: int, reference: float | None = None) -> Iterator[Result]:
+    history = f"after {steady:,} positives, {'known' if reference else 'learnt'} reference"
     for work, shares, key, name in [
         ("a region with a tenth", {"region": 0.1}, "r0", "region=r0"),
         ("a device with a tenth", {"device": 0.1}, "ios", "device=ios"),
@@ -103,10 +107,10 @@ def causes(steady: int) -> Iterator[Result]:
             "region=r0, device=ios",
         ),
     ]:
-        found = runs(Traffic(**shares), Traffic(**shares, recalls={key: 0.4}), steady)
+        found = runs(Traffic(**shares), Traffic(**shares, recalls={key: 0.4}), steady, reference)
         yield named(f"{work} falls to 0.4 {history}: named first", found, [(name, "worse")])
     for recall in (0.8, 0.4):
-        found = runs(Traffic(), Traffic(recall=recall), steady)
+        found = runs(Traffic(), Traffic(recall=recall), steady, reference)
         yield named(f"all slices fall to {recall} {history}: none named", found, [])
 
 
@@ -158,6 +162,7 @@ def status() -> Iterator[Result]:
 def run() -> Iterator[Result]:
     for steady in (2_000, 20_000):
         yield from causes(steady)
+    yield from causes(2_000, reference=0.9)
     yield from mix()
     yield from recording()
     yield from status()
