@@ -1,6 +1,7 @@
 """A text file as blocks of whole lines, whatever its encoding and its line ends."""
 
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO, NamedTuple
@@ -114,5 +115,5 @@ def _sample(file: IO[bytes]) -> bytes:
     words = dict.fromkeys(text.translate(_WORD_BREAKS).split(b"\n"))
     if not text:
         return b""
-    header = head.decode("ascii", "ignore").partition("\n")[0][:_HEADER_SAMPLE].encode()
-    return header + b"\n" + b",".join(word for word in words if not word.isascii()) + b"\n"
+    plain = re.findall(rb"[A-Za-z]+", head.partition(b"\n")[0][:_HEADER_SAMPLE])
+    return b" ".join([*plain, *(word for word in words if not word.isascii())])  # as in prose
