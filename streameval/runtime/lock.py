@@ -68,6 +68,7 @@ class Lock:
         try:
             while self.depth:
                 sleep(PAUSE)
+                native.check_signals()  # `sleep` misses one that comes between two calls
         finally:
             self.waiting -= 1
 

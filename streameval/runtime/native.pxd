@@ -44,4 +44,5 @@ cdef extern from *:
     size_t thread_id "streameval_thread_id"() noexcept
     bint same_text "streameval_same_text"(object a, object b) noexcept
     long long float_bits "streameval_float_bits"(double value) noexcept
+    int check_signals "PyErr_CheckSignals"() except -1
     object as_index "PyNumber_Index"(object value)

@@ -10,6 +10,7 @@ __all__ = [
     "COMPILED",
     "HOLDS_GIL",
     "as_index",
+    "check_signals",
     "float_bits",
     "same_text",
     "system_time",
@@ -18,6 +19,11 @@ __all__ = [
 
 COMPILED = False
 HOLDS_GIL = False  # whether code runs without a thread switch until it calls into Python
+
+
+def check_signals() -> int:
+    """The interpreter runs signal handlers by itself, which compiled code must ask for."""
+    return 0
 
 
 def float_bits(value: float) -> int:
