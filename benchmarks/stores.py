@@ -165,7 +165,7 @@ def busy_caller(url: str | None) -> tuple[list[float], np.ndarray]:
     traffic, registry = Traffic(100_000), CollectorRegistry()
     with primed(traffic, url, registry=registry) as monitor:
         pairs, backlogs, latencies = traffic.pairs(PAIRS), [], []
-        status, begun = monitor._reader.backend.status, time.perf_counter()
+        status, begun = monitor._view.backend.status, time.perf_counter()
         for number, (new, old) in enumerate(pairs):
             while (start := time.perf_counter()) < begun + number / 10_000:
                 pass

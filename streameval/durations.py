@@ -1,7 +1,7 @@
-"""Durations, as people write them."""
+"""Durations and times, as people write them."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 SHORTEST, LONGEST = 0.01, 3650 * UNITS["d"]
@@ -38,3 +38,21 @@ def format_roughly(seconds: float) -> str:
         if seconds >= 2 * UNITS[unit]:
             return f"{seconds / UNITS[unit]:,.1f} {name}".replace(".0 ", " ")
     return f"{seconds:.0f} seconds"
+
+
+def format_duration(seconds: float) -> str:
+    """As a duration is typed, in the largest unit that divides it.
+
+    >>> format_duration(5400), format_duration(0.25)
+    ('90m', '0.25s')
+    """
+    unit = next((unit for unit in "dhm" if seconds % UNITS[unit] == 0), "s")
+    return f"{seconds / UNITS[unit]:f}".rstrip("0").rstrip(".") + unit
+
+
+def format_instant(seconds: float) -> str:
+    """Epoch seconds, for a sentence."""
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    except (OverflowError, OSError, ValueError):  # a clock may give any number
+        return f"{seconds:.0f} in epoch seconds"

@@ -19,6 +19,8 @@ cdef class Event:
     cdef public SliceKey slice
 
     cdef void clear(self, int kind, double time, double recorded_at) noexcept
+    @cython.locals(other=Event)
+    cpdef Event copy(self)
     @cython.locals(scored=bint)
     cpdef bint is_in_range(self, int classes) noexcept
 

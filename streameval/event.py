@@ -6,6 +6,7 @@ from streameval import codes
 from streameval.runtime.clock import is_time
 
 OTHER_VALUE = "__other__"  # each value of the slice that takes those past the cap
+MISSING_VALUE = "__missing__"
 
 
 class SliceKey:
@@ -37,9 +38,18 @@ class Event:
         self.amount = codes.NONE  # of the prediction, in `AMOUNT_UNITS`
         self.predicted_at = time  # past the join, a label has its prediction's time here
         self.level = 0  # a full join keeps one id in 2 ** level, so this stands for that many
-        self.previous = codes.NONE  # the truth that a CORRECTION replaces,
+        self.previous = codes.NONE  # the truth that a MATCH holds back, or a CORRECTION replaces,
         self.previous_time = time  # and the time of that label
         self.copies = 1  # more only for a row of a table of counts
+
+    def copy(self) -> Event:
+        other = new_event(self.kind, self.time, self.recorded_at)
+        other.id, other.truth, other.predicted = self.id, self.truth, self.predicted
+        other.score, other.slice, other.group = self.score, self.slice, self.group
+        other.delay, other.flags, other.amount = self.delay, self.flags, self.amount
+        other.predicted_at, other.level, other.copies = self.predicted_at, self.level, self.copies
+        other.previous, other.previous_time = self.previous, self.previous_time
+        return other
 
     def is_in_range(self, classes: int) -> bool:
         """Whether a sink can trust an event that came out of a store."""

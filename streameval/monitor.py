@@ -27,13 +27,15 @@ from streameval.inputs.slicing import Slicer
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
 from streameval.prometheus import collector
-from streameval.reading.choice import new_reader
 from streameval.reading.reader import Reader
+from streameval.reading.view import View
 from streameval.recording.batches import BatchRecorder
 from streameval.recording.single import PredictionId, Recorder, Timestamp
 from streameval.runtime.clock import Clock
 from streameval.settings import (
+    DEFAULT_LABEL_TIMEOUT,
     DEFAULT_MAX_PENDING,
+    DEFAULT_MAX_SLICES,
     MAX_PENDING,
     CostTable,
     Settings,
@@ -42,7 +44,7 @@ from streameval.settings import (
     checked_size,
     parse_settings,
 )
-from streameval.stores.profiles import Profile
+from streameval.stores.schema import Schema
 from streameval.values import shown
 
 if TYPE_CHECKING:
@@ -72,17 +74,17 @@ class BaseMonitor(Recorder):
     """What a monitor and its slices have in common."""
 
     def __init__(
-        self, settings: Settings, encoder: Encoder, reader: Reader, slice_key: SliceKey | None
+        self, settings: Settings, encoder: Encoder, view: View, slice_key: SliceKey | None
     ) -> None:
-        super().__init__(encoder, reader.backend, slice_key)
-        self._batches = BatchRecorder(encoder, reader.backend, slice_key)
-        self._slice_id = codes.WHOLE if slice_key is None else slice_key.id
+        super().__init__(encoder, view.backend, slice_key)
+        self._batches = BatchRecorder(encoder, view.backend, slice_key)
+        self._values = () if slice_key is None else slice_key.values or ()
         self._settings = settings
-        self._reader = reader
+        self._view = view
 
     @property
     def name(self) -> str:
-        return self._reader.name
+        return self._view.name
 
     @property
     def settings(self) -> Settings:
@@ -192,15 +194,14 @@ class BaseMonitor(Recorder):
         from streameval.integrations import wrappers
         from streameval.integrations.target import Target
 
-        count_error, log = self._reader.backend.count_error, self._reader.log
+        count_error, log = self._view.backend.count_error, self._view.log
         target = Target(self.name, self._settings, self, self._batches, count_error, log)
         return wrappers.wrap(target, predictor, returns, extract, methods)
 
     def snapshot(self, window: WindowLike = "all") -> Snapshot:
         """The figures of a window, named as it was given, by its label or by an equal span."""
-        found = self._reader.find_window(window)
-        self._refresh()
-        return self._reader.snapshot(self._slice_id, found)
+        reader = self._refresh()
+        return next(reader.snapshots([reader.ids_of(self._values)], reader.find_window(window)))
 
     def examples(self, outcome: Literal["fn", "fp"] = "fn") -> list[str]:
         """The ids of the latest false negatives, or false positives, as text and newest first."""
@@ -208,8 +209,8 @@ class BaseMonitor(Recorder):
             raise ValueError(f"examples are kept of 'fn' and 'fp', not of {shown(outcome)}")
         if not self._settings.examples:
             raise ValueError("this monitor keeps no ids; give it examples=20, or another number")
-        self._refresh()
-        return self._reader.examples(self._slice_id, outcome)[: self._settings.examples]
+        reader = self._refresh()
+        return reader.examples(reader.ids_of(self._values), outcome)
 
     def as_river_metric(
         self, figure: str, window: WindowLike = "all", *, record: bool = True
@@ -223,9 +224,11 @@ class BaseMonitor(Recorder):
         update = self.update if record else None
         return MonitorMetric(figure, self._settings, update, lambda: self.snapshot(window))
 
-    def _refresh(self) -> None:
-        self._reader.catch_up(SNAPSHOT_WAIT)
+    def _refresh(self) -> Reader:
+        self._view.backend.wait_until_read()
+        reader = self._view.catch_up(SNAPSHOT_WAIT)
         self._encoder.clock.read()
+        return reader
 
 
 class Monitor(BaseMonitor):
@@ -263,7 +266,7 @@ class Monitor(BaseMonitor):
     (1, 0.0)
     """
 
-    _announces = True  # whether the other processes of a store keep up its windows and alarms
+    _is_guest = False  # whether it goes by the stored service's arguments, and adds none
 
     def __init__(
         self,
@@ -278,9 +281,9 @@ class Monitor(BaseMonitor):
         alarm: AlarmSettings | Sequence[AlarmSettings] | None = None,
         on_alarm: Callable[[AlarmChange], object] | None = None,
         store: str | None = None,
-        label_timeout: str | timedelta = "7d",
+        label_timeout: str | timedelta = DEFAULT_LABEL_TIMEOUT,
         max_pending: int = DEFAULT_MAX_PENDING,
-        max_slices: int = 1_000,
+        max_slices: int = DEFAULT_MAX_SLICES,
         max_buffered: int = 1_000_000,
         default_label: Hashable = None,
         calibration: Callable[[Any], Any] | None = None,
@@ -321,28 +324,21 @@ class Monitor(BaseMonitor):
             settings.memory_refusal(amounts=True),
             settings.memory_refusal(amounts=False),
         )
-        callback = AlarmCallback(
-            on_alarm, name, settings.alarms, settings.classes, settings.by, feedback is not None
-        )
+        if on_alarm is not None and not (settings.alarms and callable(on_alarm)):
+            raise ValueError("on_alarm must be a function, and needs alarm=RecallDrop(...)")
+        callback = AlarmCallback(on_alarm, name)
         backend: Backend
         if store is None:
             backend = MemoryBackend(name, settings, encoder.clock, callback)
         else:
+            from streameval.backends.member import Member
             from streameval.backends.shared import SharedBackend
             from streameval.stores.urls import pinned
 
-            backend = SharedBackend.for_monitor(
-                store,
-                name,
-                settings,
-                max_buffered,
-                encoder.clock,
-                callback,
-                announce=self._announces,
-            )
+            member = Member(name, Schema.of(settings), settings, is_guest=self._is_guest)
+            backend = SharedBackend(store, member, max_buffered, encoder.clock, callback)
             store = pinned(store)
-        reader = new_reader(name, settings.task(), settings.by, Profile.of(settings), backend)
-        super().__init__(settings, encoder, reader, None)
+        super().__init__(settings, encoder, View(name, backend), None)
         self._reopening: dict[str, Any] = {
             "store": store,
             "max_buffered": max_buffered,
@@ -350,20 +346,20 @@ class Monitor(BaseMonitor):
         }
         self._reviewer = None
         # An injected clock may stand still or race, so under one only reads review the alarms.
-        if feedback is not None and on_alarm is not None and clock is None:
+        if (feedback or store) and on_alarm is not None and clock is None:
             from streameval.reading.reviewer import Reviewer
 
-            self._reviewer = Reviewer(reader)
-        weakref.finalize(reader, backend.abandon).atexit = False
+            self._reviewer = Reviewer(self._view)
+        weakref.finalize(self._view, backend.abandon).atexit = False
         if registry is not None:
             self.register(registry)
 
     @staticmethod
     def open(name: str, store: str, *, clock: Callable[[], float] | None = None) -> "Monitor":
-        """A stored monitor, with the settings that its service last announced.
+        """A stored monitor, with its service's arguments.
 
-        It is not registered, and adds nothing to what the store's other processes keep up. If the
-        store has no such monitor, the `StoreError` lists those that it has.
+        It is not registered, never takes over, and adds nothing to what the store's processes
+        maintain. If the store has no such monitor, the `StoreError` lists those that it has.
         """
         from streameval.backends.lookup import stored_arguments
 
@@ -382,31 +378,32 @@ class Monitor(BaseMonitor):
 
     def slices(self, window: WindowLike = "all") -> dict[tuple[str, ...], Snapshot]:
         """Every slice's snapshot, by the text of its values, in the order of `by`."""
-        windows = [self._reader.find_window(window)]
-        self._refresh()
-        scopes = self._reader.scopes(self._reader.slice_ids(), windows)
-        return {scope.values: scope.snapshots[0] for scope in scopes}
+        reader = self._refresh()
+        groups = reader.own_slices()
+        snapshots = reader.snapshots(list(groups.values()), reader.find_window(window))
+        return dict(zip(groups, snapshots, strict=True))
 
     def remove_slice(self, /, **values: object) -> None:
         """Retire a slice and its series. Its outcomes stay in the monitor's own figures."""
-        self._reader.backend.command(
-            commands.remove_slice(self._batches.slice_key(values).id, self.now())
-        )
+        own = self._batches.slice_key(values).values or ()
+        reader = self._view.reader if self._view.reader.terms.has_stored_names else self._refresh()
+        for slice_id in reader.ids_of(own):
+            self._view.backend.command(commands.remove_slice(slice_id, self.now()))
 
     def diagnose(self) -> "Diagnosis | None":
         """The latest fall in recall that opened the alarm: since when, how far, and where."""
-        self._refresh()
-        if unread := self._reader.backend.unread_reason():
+        reader = self._refresh()
+        if unread := self._view.backend.unread_reason():
             raise StoreError(unread)
-        return self._reader.diagnose()
+        return reader.diagnose()
 
     def report(self, path: str | PathLike[str], window: WindowLike | None = None) -> None:
         """Write the HTML report, of `window` or else of the first window that has outcomes."""
         from streameval.report import live, overview, page
 
-        found = None if window is None else self._reader.find_window(window)
-        self._refresh()
-        report = live.report_of(overview.Overview.of(self._reader, found))
+        reader = self._refresh()
+        found = None if window is None else reader.find_window(window)
+        report = live.report_of(overview.Overview.of(reader, found))
         Path(path).write_text(page.as_html(report), encoding="utf-8")
 
     def reset_alarm(self, reference: float | None = None) -> None:
@@ -415,7 +412,7 @@ class Monitor(BaseMonitor):
         Given a `reference`, the recall alarm starts from that recall instead.
         """
         reference = RecallDrop(reference).reference
-        self._reader.backend.command(commands.reset_alarm(self.now(), reference))
+        self._view.backend.command(commands.reset_alarm(self.now(), reference))
 
     def add_counts(
         self,
@@ -457,18 +454,23 @@ class Monitor(BaseMonitor):
                 largest_window=max([0, *(each.size or 0 for each in self._settings.windows)]),
             )
         except InvalidEvent:
-            self._reader.backend.count_error(Reason.INVALID_EVENT)
+            self._view.backend.count_error(Reason.INVALID_EVENT)
             raise
-        self._reader.backend.command(command)
+        self._view.backend.command(command)
         self.flush()
 
+    def _claim(self) -> Reader:
+        """Settle who the service is, as the next prediction would."""
+        self._view.backend.claim(FLUSH_SECONDS)
+        return self._refresh()
+
     def stored_settings(self) -> list[StoredSettings]:
-        """The sets of windows and alarms that the store's processes keep up for this monitor."""
-        return self._reader.backend.stored_settings()
+        """The sets of windows and alarms that the store's processes maintain for this monitor."""
+        return self._view.backend.stored_settings()
 
     def drop_settings(self, *ids: str) -> None:
-        """Stop keeping up some of `stored_settings()`, which no process uses any more."""
-        self._reader.backend.drop_settings(ids)
+        """Stop maintaining some of `stored_settings()`, which no process uses any more."""
+        self._view.backend.drop_settings(ids)
 
     def now(self) -> float:
         """The monitor's clock, in epoch seconds."""
@@ -476,13 +478,13 @@ class Monitor(BaseMonitor):
 
     def register(self, registry: CollectorRegistry) -> None:
         """Export through one more registry, in place of any monitor there with the same name."""
-        collector.register(self._reader, registry)
+        collector.register(self._view, registry)
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> None:
         """Wait until all that this process recorded is in the store, or raise `StoreError`."""
-        self._reader.backend.flush(timeout)
-        if self._reader.review_alarms():
-            self._reader.backend.flush(timeout)
+        self._view.backend.flush(timeout)
+        if self._view.reader.review_alarms():
+            self._view.backend.flush(timeout)
 
     def close(self) -> None:
         """Flush, stop exporting, and let go of the store."""
@@ -491,8 +493,8 @@ class Monitor(BaseMonitor):
         finally:
             if self._reviewer is not None:
                 self._reviewer.stop(FLUSH_SECONDS)
-            collector.unregister(self._reader)
-            self._reader.backend.close()
+            collector.unregister(self._view)
+            self._view.backend.close()
 
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
@@ -503,10 +505,7 @@ class Monitor(BaseMonitor):
         try:
             yield
         finally:
-            try:
-                self.flush()
-            except StoreError as error:
-                self._reader.log.warn("shutdown", f"at shutdown, {error}")
+            self._view.backend.flush_at_exit(FLUSH_SECONDS)
 
     def __enter__(self) -> Self:
         return self
@@ -530,15 +529,14 @@ class Monitor(BaseMonitor):
 
 
 class _OpenedMonitor(Monitor):
-    _announces = False
+    _is_guest = True
 
 
 class Slice(BaseMonitor):
     """One part of a monitor's traffic. Curves and estimates are kept only for the whole."""
 
     def __init__(self, monitor: Monitor, slice_key: SliceKey) -> None:
-        super().__init__(monitor.settings, monitor._encoder, monitor._reader, slice_key)
-        self._values = slice_key.values or ()
+        super().__init__(monitor.settings, monitor._encoder, monitor._view, slice_key)
 
     def __repr__(self) -> str:
         return f"Slice({self.name!r}, {dict(zip(self._settings.by, self._values, strict=True))})"

@@ -12,12 +12,10 @@ import numpy as np
 
 from streameval import codes
 from streameval.alarms.kinds import AlarmSettings
-from streameval.counts.sizes import scope_bytes
-from streameval.counts.state import Plan
+from streameval.counts.plan import Plan
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import parse_duration
 from streameval.feedback.settings import FeedbackSettings, Kind
-from streameval.feedback.tables import tables_bytes
 from streameval.inputs.scalars import encodable
 from streameval.inputs.table import OUTCOME_COLUMNS
 from streameval.join.join import JoinSettings
@@ -27,7 +25,9 @@ from streameval.metrics.task import Task
 from streameval.pickles import may_gain_fields
 from streameval.values import is_missing, is_single, shown
 
+DEFAULT_LABEL_TIMEOUT = "7d"
 DEFAULT_MAX_PENDING = 1_000_000
+DEFAULT_MAX_SLICES = 1_000
 MAX_NAME_LENGTH = 256
 MAX_CLASSES = 1000
 MAX_WINDOWS = 16
@@ -36,7 +36,6 @@ MAX_SLICE_NAMES = 8
 MAX_SLICES = 100_000
 MAX_PENDING = 10**9
 MAX_EXAMPLES = 1000
-MAX_WINDOW_BYTES = 8 << 30
 SLICE_NAME = "(?!__)[A-Za-z_][A-Za-z0-9_]{0,99}"
 # The labels of our series, and those that Prometheus and the alert rules attach. A slice may have
 # any other name, so a new series for slices can have no new label.
@@ -94,8 +93,8 @@ class Settings:
     def memory_refusal(self, *, amounts: bool) -> str | None:
         """Why the windows have no room for scores, or for amounts as well, if they have none."""
         scores = self.positive is not None
-        shape = self.plan(), len(self.classes), self.scopes
-        return memory_refusal(*shape, scores=scores, amounts=amounts)
+        shape = len(self.classes), self.scopes
+        return self.plan().memory_refusal(*shape, scores=scores, amounts=amounts)
 
     def join(self) -> JoinSettings:
         return JoinSettings(
@@ -112,16 +111,7 @@ class Settings:
         return self.feedback and FeedbackSettings(self.feedback, self.label_timeout, default_label)
 
     def plan(self) -> Plan:
-        """What a state keeps up for this monitor alone."""
-        if self.feedback is None:
-            return Plan(self.windows, self.alarms, self.examples)
-        return Plan(
-            alarms=tuple(alarm for alarm in self.alarms if not alarm.needs_labels),
-            examples=self.examples,
-            feedback=self.feedback_settings(),
-            feedback_spans=tuple(window.span for window in self.windows if window.span),
-            feedback_alarms=tuple(alarm for alarm in self.alarms if alarm.needs_labels),
-        )
+        return Plan.of(self.windows, self.alarms, self.examples, self.feedback_settings())
 
     def task(self) -> Task:
         costs: Costs | Mapping[tuple[int, int], float] | None
@@ -202,8 +192,8 @@ def parse_settings(
             raise ValueError(f"feedback groups predictions by when they were made, so {advice}")
         if relabel:
             raise ValueError(f"relabel must find an outcome again by its time, so {advice}")
-    shape = settings.plan(), len(classes), settings.scopes
-    if refusal := memory_refusal(*shape, scores=False, amounts=False):
+    shape = len(classes), settings.scopes
+    if refusal := settings.plan().memory_refusal(*shape, scores=False, amounts=False):
         raise ValueError(refusal)
     return settings
 
@@ -365,32 +355,3 @@ def _slice_names(by: Any) -> tuple[str, ...]:
     if len(set(names)) < len(names) or len(names) > MAX_SLICE_NAMES:
         raise ValueError(f"by must be at most {MAX_SLICE_NAMES} distinct names, not {shown(names)}")
     return names
-
-
-def memory_refusal(
-    plan: Plan, classes: int, scopes: int, *, scores: bool, amounts: bool
-) -> str | None:
-    """Why a plan's counts could outgrow the limit, naming the setting that drives their size."""
-
-    def needed(plan: Plan = plan, classes: int = classes, scopes: int = scopes) -> int:
-        whole = scope_bytes(plan.windows, classes, scores=scores, amounts=amounts)
-        size = whole + (scopes - 1) * scope_bytes(
-            plan.windows, classes, scores=False, amounts=amounts
-        )
-        if plan.feedback is not None:
-            size += tables_bytes(plan.feedback, plan.feedback_spans, classes, scopes, amounts)
-        return size
-
-    if needed() <= MAX_WINDOW_BYTES:
-        return None
-    small = tuple(each._replace(size=each.size and 1) for each in plan.windows[:1])
-    remedies = {
-        f"lower max_slices, as each of {scopes - 2:,} slices has every window": needed(scopes=1),
-        f"use fewer classes, as {classes:,} make {classes**2:,} cells": needed(classes=2),
-        "use fewer or smaller windows": needed(plan._replace(windows=small, feedback_spans=())),
-    }
-    extras = " with amounts" if amounts else " with scores" if scores else ""
-    return (
-        f"these windows could take {needed() / 2**30:,.0f} GiB{extras}, and the limit is "
-        f"{MAX_WINDOW_BYTES >> 30}; {min(remedies, key=remedies.__getitem__)}"
-    )

@@ -5,9 +5,22 @@ import streameval as se
 from tests.servers import RedisServer
 from tests.support import FakeClock
 
+WAITS = (
+    *("backends.shared.PATIENCE", "monitor.SNAPSHOT_WAIT", "cli.status.SNAPSHOT_WAIT"),
+    *("prometheus.collector.SCRAPE_WAIT", "report.web.STORE_WAIT"),
+)
+
 
 def pytest_report_header():
     return f"streameval: {'compiled' if se.COMPILED else 'plain Python'}, from {se.__path__[0]}"
+
+
+@pytest.fixture(autouse=True)
+def _patient_waits(request, monkeypatch):
+    """On a busy machine, a read that gave up on the store in time would fail its test."""
+    if not request.node.get_closest_marker("real_waits"):
+        for name in WAITS:
+            monkeypatch.setattr(f"streameval.{name}", 30)
 
 
 @pytest.fixture

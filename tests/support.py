@@ -4,10 +4,13 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -23,6 +26,31 @@ class FakeClock:
 
     def advance(self, seconds):
         self.now += seconds
+
+
+@contextmanager
+def holding_by(clock):
+    """Heartbeats, and the stores' expiry of them, go by this clock in place of real time."""
+    from streameval.backends import tenure
+    from streameval.stores.redis import RedisStore
+    from streameval.stores.sqlite import SqliteStore
+
+    def timed(holders):
+        return lambda store: holders(store)._replace(now=clock())
+
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(tenure, "time", SimpleNamespace(monotonic=clock)))
+        for kind in (RedisStore, SqliteStore):
+            stack.enter_context(mock.patch.object(kind, "holders", timed(kind.holders)))
+        yield
+
+
+def kill(monitor):
+    """End a stored monitor as SIGKILL would, without a word to the store."""
+    backend = monitor._view.backend
+    backend._closed = True
+    backend._loop.stop(10)
+    monitor.close = monitor.flush = lambda: None
 
 
 def samples(registry, name, **labels):
@@ -116,3 +144,12 @@ def exported(registry, *, but=()):
         for found in family.samples
         if not any(word in found.name for word in but)
     }
+
+
+# For a script that starts its own Spark. It ends before the JVM's optimiser would pay for itself.
+QUICK_SPARK = {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "PYSPARK_PYTHON": sys.executable,
+    "PYSPARK_SUBMIT_ARGS": "--conf spark.sql.shuffle.partitions=2 --driver-java-options "
+    "'-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m' pyspark-shell",
+}

@@ -84,6 +84,9 @@ monitor.update(1, 1, 0.5)
 
 def test_a_type_checker_sees_the_signatures(tmp_path):
     (tmp_path / "program.py").write_text(USERS_PROGRAM)
+    # Reading these libraries would take most of the time, and no signature of ours needs them.
+    skipped = ",".join(f"{each}.*" for each in ("river", "matplotlib", "redis", "rich", "pandas"))
+    (tmp_path / "mypy.ini").write_text(f"[mypy]\n[mypy-{skipped}]\nfollow_imports = skip\n")
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "program.py"]
     environment = os.environ | {"MYPYPATH": str(Path(se.__file__).parent.parent)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

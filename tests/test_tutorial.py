@@ -37,17 +37,20 @@ def test_the_tutorial_leads_from_a_model_to_a_page_and_its_cause(tmp_path):
 
         wait_for(is_printed, timeout=180)
 
-    checked = 0
+    checked, programs = 0, {}
     with ExitStack() as stack:
         for (kind, title, content), after in zip(blocks, [*blocks[1:], None], strict=True):
             if title:
                 (tmp_path / title).write_text(content)
             elif kind == "sh" and "# keeps running" in content:
-                stack.enter_context(running(["sh", "-c", f"exec {content}"], **options))
+                program = programs.setdefault(content.partition("#")[0], ExitStack())
+                program.close()  # which stops it, if it is being started again
+                program.enter_context(running(["sh", "-c", f"exec {content}"], **options))
+                stack.enter_context(program)
             elif kind == "sh" and after and after[0] == "text":
                 wait_for_lines(content, after[2])
                 checked += 1
             elif kind == "sh":
                 done = run(content)
                 assert done.returncode == 0, done.stderr
-    assert checked == text.count("```text") == 5
+    assert checked == text.count("```text") == 6

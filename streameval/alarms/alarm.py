@@ -341,7 +341,7 @@ class Alarm:
                 for index, detector in self.detectors(slice_id).items()
             ],
             "groups": self.groups.dump(self.per_slice),
-            # The rest is optional: earlier releases neither write it nor keep it.
+            # The rest is optional: 0.1.0 neither writes it nor keeps it.
             "sliced_groups": self.groups.dump(True),
             "tallies": [[each[:2] for each in tallies], counts.tobytes()],
             "episodes": [[each[0], pack("4d", *each[1:])] for each in self.episodes],
@@ -357,6 +357,8 @@ class Alarm:
         self.groups.restore(state.get("sliced_groups", state["groups"]), watched)
         keys, stored = state.get("tallies", [[], b""])
         counts = array("d", stored).tolist()
+        if len(counts) != 13 * len(keys):
+            raise ValueError("the alarm's counts by slice are of the wrong size")
         for position, (slice_id, index) in enumerate(keys):
             if index not in watched:
                 raise ValueError(f"the alarm holds counts of unknown class {index!r}")

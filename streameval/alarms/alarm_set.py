@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from math import inf, isnan, nan
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ class AlarmSet:
 
     def configure(self, wanted: Iterable[AlarmSettings]) -> None:
         """Keep just these alarms. A new one takes over from the latest of its kind."""
-        old, self.by_settings, self.first = self.by_settings, {}, None
+        old, self.by_settings = self.by_settings, {}
         latest = {settings.figure: alarm for settings, alarm in old.items()}
         for settings in dict.fromkeys(wanted):
             alarm = old.get(settings)
@@ -48,8 +48,13 @@ class AlarmSet:
                 alarm = Alarm(settings, self.classes, self.positive, self.report)
                 if settings.figure in latest:
                     alarm.take_over(latest[settings.figure])
-            alarm.next = self.first
-            self.by_settings[settings] = self.first = alarm
+            self.by_settings[settings] = alarm
+
+    def run_all_but(self, idle: Container[AlarmSettings]) -> None:
+        self.first = None
+        for settings, alarm in self.by_settings.items():
+            if settings not in idle:
+                alarm.next, self.first = self.first, alarm
 
     def observe(self, event: Event, slice_id: int) -> None:
         if self.first is not None:
@@ -142,7 +147,8 @@ class AlarmSet:
             new, old = self.by_settings[settings], earlier.by_settings[settings]
             for slice_id in slice_ids:
                 for index, detector in new.detectors(slice_id).items():
-                    if detector.is_open != old.detectors(slice_id)[index].is_open:
+                    was = old.detectors(slice_id).get(index)
+                    if detector.is_open != (was is not None and was.is_open):
                         self.report(new.transition(slice_id, index, detector, time))
 
     def dump(self) -> list[dict[str, Any]]:
@@ -154,5 +160,5 @@ class AlarmSet:
 
 
 def _opened_at(onset: Onset) -> float:
-    """An earlier release did not store it."""
+    """When the alarm opened, which 0.1.0 did not store."""
     return -inf if isnan(onset.opened_at) else onset.opened_at

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,21 +56,10 @@ keep_old_path("streameval.notices", AlarmChange)
 
 
 class AlarmCallback:
-    """Delivers the transitions of `alarms` in order, one thread at a time, and never raises."""
+    """Delivers transitions in order, one thread at a time, and never raises."""
 
-    def __init__(
-        self,
-        function: Callable[[AlarmChange], object] | None,
-        name: str,
-        alarms: Sequence[AlarmSettings],
-        classes: Sequence[Hashable],
-        by: Sequence[str],
-        has_feedback: bool,
-    ) -> None:
-        if function is not None and not (alarms and callable(function)):
-            raise ValueError("on_alarm must be a function, and needs alarm=RecallDrop(...)")
-        self._function, self._has_feedback = function, has_feedback
-        self._name, self._alarms, self._classes, self._by = name, alarms, classes, by
+    def __init__(self, function: Callable[[AlarmChange], object] | None, name: str) -> None:
+        self._function, self._name = function, name
         self._log = RateLimitedLog(name)
         self.reset()
 
@@ -78,34 +67,18 @@ class AlarmCallback:
         self._delivering = threading.Lock()
 
     def deliver(
-        self, transitions: deque[Transition], count_error: Callable[[Reason], None]
+        self,
+        transitions: deque[Transition],
+        change_of: Callable[[str, Transition], AlarmChange | None],
+        count_error: Callable[[Reason], None],
     ) -> None:
         while transitions and self._delivering.acquire(blocking=False):
             try:
-                if transitions:
-                    self._call(transitions.popleft())
+                change = change_of(self._name, transitions.popleft()) if transitions else None
+                if change is not None and self._function is not None:
+                    self._function(change)
             except (Exception, SystemExit) as error:
                 count_error(Reason.CALLBACK_FAULT)
                 self._log.warn(Reason.CALLBACK_FAULT, "on_alarm raised", error)
             finally:
                 self._delivering.release()
-
-    def _is_ours(self, transition: Transition) -> bool:
-        """A store holds the alarms of other processes too."""
-        is_other_kind = transition.is_replaced if self._has_feedback else transition.is_projected
-        return transition.alarm in self._alarms and not is_other_kind
-
-    def _call(self, transition: Transition) -> None:
-        if self._function is not None and self._is_ours(transition):
-            change = AlarmChange(
-                model=self._name,
-                open=transition.is_open,
-                class_=self._classes[transition.class_index],
-                slice=dict(zip(self._by, transition.slice_values, strict=False)),
-                reference=transition.reference,
-                timestamp=transition.time,
-                outcomes=transition.outcomes,
-                figure=transition.alarm.figure,
-                since=transition.since,
-            )
-            self._function(change)

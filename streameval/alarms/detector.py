@@ -250,7 +250,7 @@ class Detector:
             "history": [self.blocks, self.misses, self.squared_steps, self.previous_misses],
             "block": [self.block_size, self.block_misses],
             "repeats": [self.repeats, self.block_repeats, self.just_missed],
-            # The rest is optional: earlier releases neither write it nor keep it.
+            # The rest is optional: 0.1.0 neither writes it nor keeps it.
             "learnt_from": self.learnt_from,
             "onset": self.onset.dump(),
         }

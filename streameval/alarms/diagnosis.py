@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from math import isnan
 from typing import Literal
+
+from streameval.durations import format_instant
 
 MAX_CAUSES_PRINTED = 3
 MIN_POSITIVES_BEFORE = 30
@@ -52,7 +53,7 @@ class Diagnosis:
 
     open: bool
     since: float
-    """The estimated start in epoch seconds; NaN if an earlier release saw the alarm open."""
+    """The estimated start in epoch seconds; NaN if 0.1.0 saw the alarm open."""
     before: float
     """The recall before the fall, or the alarm's reference if `positives_before` is under 30."""
     after: float
@@ -91,7 +92,9 @@ class Diagnosis:
         before = f"{self.before:.3f}"
         if self.positives_before < MIN_POSITIVES_BEFORE:
             before = f"the expected {before}"
-        start = "at an unknown time" if isnan(self.since) else f"at about {_moment(self.since)}"
+        start = (
+            "at an unknown time" if isnan(self.since) else f"at about {format_instant(self.since)}"
+        )
         if isnan(self.after):
             return f"{subject} fell from {before}, starting {start}."
         noun = "labelled positive" if self.is_projected else "positive"
@@ -107,10 +110,3 @@ def _name(values: Mapping[str, str]) -> str:
 
 def _counted(count: float, one: str, many: str) -> str:
     return f"{count:,.0f} {one if round(count) == 1 else many}"
-
-
-def _moment(seconds: float) -> str:
-    try:
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    except (OverflowError, OSError, ValueError):  # a clock may give any number
-        return f"{seconds:.0f} in epoch seconds"

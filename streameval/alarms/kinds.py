@@ -1,13 +1,13 @@
 """The alarms that a user can ask for: settings that all share, and a rule for each kind."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from datetime import timedelta
 from numbers import Real
 from typing import ClassVar
 
 from streameval.alarms import rules
 from streameval.alarms.tolerance import Tolerance
-from streameval.durations import parse_duration
+from streameval.durations import format_duration, parse_duration
 from streameval.pickles import keep_old_path, may_gain_fields
 
 
@@ -53,6 +53,15 @@ class AlarmSettings:
     @property
     def warmup_seconds(self) -> float:
         return 0.0 if self.warmup is None else parse_duration(self.warmup)
+
+    def spelt(self) -> str:
+        """As it might be typed, without the defaults."""
+        given = {
+            f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default
+        }
+        if self.warmup is not None:
+            given["warmup"] = format_duration(self.warmup_seconds)
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in given.items())})"
 
     def effective_tolerance(self) -> Tolerance:
         return Tolerance(self.tolerance, self.tolerated_odds, self.tolerated_share)

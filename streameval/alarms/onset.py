@@ -101,12 +101,12 @@ class Onset:
         return [self.trials, self.misses, *marks, *fall, times.tobytes()]
 
     def restore(self, state: list[Any]) -> None:
-        self.trials, self.misses = state[:2]
-        self.mark_trials = state[2]
-        self.mark_misses = state[3]
-        self.before = state[4]
-        self.after = state[5]
-        times = array("d", state[6]).tolist()
+        self.trials, self.misses, mark_trials, mark_misses, before, after, stored = state
+        self.mark_trials = mark_trials
+        self.mark_misses = mark_misses
+        self.before = before
+        self.after = after
+        times = array("d", stored).tolist()
         self.since, self.opened_at, self.reference = times[:3]
         self.mark_times = times[3:]
 

@@ -1,4 +1,4 @@
-"""The settings that processes have announced for a monitor, all of which each one keeps up."""
+"""The settings that processes have announced for a monitor, all of which each one maintains."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from hashlib import blake2b
@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 
 from streameval import codes
 from streameval.backends.backend import StoredSettings
-from streameval.counts.state import MonitorState, Plan
+from streameval.counts.plan import Plan
+from streameval.counts.state import MonitorState
 from streameval.event import Event
-from streameval.settings import memory_refusal
-from streameval.stores.profiles import Profile, Schema
+from streameval.stores.profiles import Profile
+from streameval.stores.schema import Schema
 
 ANNOUNCE_EVERY = 86_400
 PROFILE_LIFETIME = 35 * 86_400
@@ -35,14 +36,20 @@ class Usage(NamedTuple):
 
 
 class Announced:
-    """Profiles, each with the time when it was last announced; the latest comes last. Immutable."""
+    """Profiles, each with the time when it was last announced; the latest comes last. Immutable.
 
-    def __init__(self, entries: Iterable[tuple[Profile, float]] = ()) -> None:
+    The `service`'s never gives way, unless somebody drops it.
+    """
+
+    def __init__(
+        self, entries: Iterable[tuple[Profile, float]] = (), service: Profile | None = None
+    ) -> None:
         self._by_key: dict[Hashable, tuple[Profile, float]] = {
             profile.key: (profile, time) for profile, time in entries
         }
         self.entries = list(self._by_key.values())
         self.profiles = [profile for profile, _ in self.entries]
+        self.service = service
 
     def __contains__(self, profile: Profile) -> bool:
         return profile.key in self._by_key
@@ -51,30 +58,39 @@ class Announced:
         return profile in self and now - self._by_key[profile.key][1] < ANNOUNCE_EVERY
 
     def plan(self) -> Plan:
-        return Profile.plan(self.profiles)
+        return Plan.union([profile.plan() for profile in self.profiles])
 
-    def including(self, profile: Profile, time: float) -> "Announced":
-        others = [
-            each for each in self.without([profile]).entries if each[1] > time - PROFILE_LIFETIME
-        ]
-        return Announced([*others, (profile, time)][-MAX_PROFILES:])
+    def including(self, profile: Profile, time: float, *, is_service: bool = False) -> "Announced":
+        """The arguments that a new service replaces stay for a lifetime, in case of a rollback."""
+        renewed = [profile]
+        if is_service and self.service is not None and self.service in self:
+            renewed.insert(0, self.service)
+        entries = [*self.without(renewed).entries, *((each, time) for each in renewed)]
+        joined = Announced(entries, profile if is_service else self.service)
+        others = joined._others()
+        unused = [each for each in others if joined._by_key[each.key][1] <= time - PROFILE_LIFETIME]
+        return joined.without([*unused, *others[: max(len(joined.entries) - MAX_PROFILES, 0)]])
 
     def without(self, profiles: Iterable[Profile]) -> "Announced":
         keys = {profile.key for profile in profiles}
-        return Announced(each for each in self.entries if each[0].key not in keys)
-
-    def most_slices(self) -> int:
-        """An earlier release does not announce its `max_slices`."""
-        return max([0, *(profile.max_slices or 0 for profile in self.profiles)])
+        return Announced((each for each in self.entries if each[0].key not in keys), self.service)
 
     def memory_refusal(self, schema: Schema, usage: Usage) -> str | None:
-        """Why all of these cannot be kept up, if they cannot."""
-        shape = self.plan(), len(schema.classes), usage.slices + 2 if schema.by else 1
-        return memory_refusal(*shape, scores=usage.scores, amounts=usage.amounts)
+        """Why all of these cannot be maintained, if they cannot."""
+        shape = len(schema.classes), usage.slices + 2 if schema.by else 1
+        return self.plan().memory_refusal(*shape, scores=usage.scores, amounts=usage.amounts)
 
-    def largest(self) -> Profile:
-        """The one whose count windows hold the most events. Of equals, the least recent."""
-        return max(self.profiles, key=lambda each: sum(window.size or 0 for window in each.windows))
+    def fitted(self, schema: Schema, usage: Usage) -> tuple["Announced", list[str]]:
+        """Those that fit in memory, and why each other does not. The largest give way first."""
+        kept, reasons = self, []
+        while len(kept.profiles) > 1 and (why := kept.memory_refusal(schema, usage)):
+            largest = max(kept._others(), key=lambda each: sum(w.size or 0 for w in each.windows))
+            kept = kept.without([largest])
+            reasons.append(f"{describe(largest)}: {why}")
+        return kept, reasons
+
+    def _others(self) -> list[Profile]:
+        return [each for each in self.profiles if not self.service or each.key != self.service.key]
 
     def described(self) -> list[StoredSettings]:
         return [StoredSettings(id_of(each), describe(each), time) for each, time in self.entries]

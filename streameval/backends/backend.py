@@ -1,17 +1,16 @@
 """What a monitor asks of the place where its state lives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from streameval.backends.terms import Terms
 from streameval.counts.commands import Command
 from streameval.counts.state import MonitorState
 from streameval.errors import Reason
 from streameval.event import Event
 from streameval.runtime.lock import Lock
 from streameval.sink import Sink
-
-if TYPE_CHECKING:
-    from streameval.stores.profiles import Profile
+from streameval.stores.profiles import Profile
 
 # The `store_id` of a process that has not yet read its store, and so has only zeros.
 UNREACHED_STORE = "unreached"
@@ -24,7 +23,7 @@ class Status(NamedTuple):
 
 
 class StoredSettings(NamedTuple):
-    """Settings that some process has announced, and that every process keeps up."""
+    """Settings that some process has announced, and that every process maintains."""
 
     id: str
     description: str
@@ -38,8 +37,8 @@ class Backend(Protocol):
     lock: Lock
     """Held while reading the state."""
 
-    @property
-    def state(self) -> MonitorState: ...
+    def current(self) -> tuple[MonitorState, Terms]:
+        """The state, and the terms to read it by. With a store, either may be replaced."""
 
     @property
     def local_state(self) -> MonitorState | None:
@@ -52,6 +51,9 @@ class Backend(Protocol):
 
     def command(self, command: Command) -> None: ...
 
+    def claim(self, timeout: float) -> None:
+        """Settle who the service is, as a prediction would."""
+
     def count_error(self, reason: Reason) -> None: ...
 
     def refresh(self) -> Callable[[float], None]:
@@ -63,17 +65,20 @@ class Backend(Protocol):
     def unread_reason(self) -> str | None:
         """Why the state says nothing yet, if the store has never been read."""
 
-    def profiles(self) -> list["Profile"]:
+    def profiles(self) -> list[Profile]:
         """What processes have announced to the store, the latest last."""
 
     def stored_settings(self) -> list[StoredSettings]: ...
 
     def drop_settings(self, ids: Sequence[str]) -> None:
-        """Stop keeping up these stored settings. An unknown id is a ValueError."""
+        """Stop maintaining these stored settings. An unknown id is a ValueError."""
 
     def status(self) -> Status: ...
 
     def flush(self, timeout: float) -> None: ...
+
+    def flush_at_exit(self, seconds: float) -> None:
+        """Flush without raising, and tell the store that this process is leaving."""
 
     def close(self) -> None: ...
 

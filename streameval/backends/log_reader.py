@@ -6,12 +6,15 @@ from math import inf
 
 from streameval.backends.backend import UNREACHED_STORE
 from streameval.backends.clock_sync import ClockSync
+from streameval.backends.member import Member
 from streameval.backends.replica import Replica
+from streameval.counts.commands import Command
 from streameval.runtime.background import Silence
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.stores import format
-from streameval.stores.profiles import Schema
+from streameval.stores.schema import Schema
+from streameval.stores.service import Service
 from streameval.stores.store import Opened, Refused, Store, Tail
 
 
@@ -24,18 +27,18 @@ class LogReader:
 
     def __init__(
         self,
-        name: str,
-        schema: Schema,
+        member: Member,
         store: Store,
         clock: Clock,
         clock_sync: ClockSync,
         lock: Lock,
         on_loss: Callable[[], None],
     ) -> None:
-        self._name, self._schema, self._store = name, schema, store
+        self._member, self._store = member, store
+        self._schema, self._service = member.terms.schema, member.terms.service
         self._clock, self._clock_sync, self._lock, self._on_loss = clock, clock_sync, lock, on_loss
         self.silence = Silence()
-        self.replica = Replica(name, schema, clock, lock)
+        self.replica = Replica(member, self._schema, clock, lock)
         self.store_id = UNREACHED_STORE
         self.has_read = self.is_open = False
         self.version = 1  # of the monitor's data in the store
@@ -46,26 +49,31 @@ class LogReader:
         self._must_reload = True
         self._has_lost = False
 
-    def open(self, *, create: bool) -> None:
-        """Check the store, which may have been replaced or upgraded. `catch_up` comes next."""
+    def open(self) -> None:
+        """Check the store, which may have been replaced or changed. `catch_up` comes next."""
+        member = self._member
         with self.silence:
-            opened = self._store.open(self._name, self._schema.to_json(1) if create else None)
-        self._schema.require(Schema.from_json(opened.schema), self._name)
+            opened = self._store.open(member.name, *member.founding(self._clock.read()))
+        schema, history = Schema.from_json(opened.schema), format.history_of(opened.epoch)
+        member.join(history, schema)
+        self._schema, self._service = schema, Service.from_json(opened.service)
         self.version = format.decode_schema(opened.schema).version
-        if opened != self._opened:
+        if opened._replace(service="") != self._opened._replace(service=""):
             self._must_reload = True
-            if self.has_read and format.history_of(opened.epoch) != format.history_of(
-                self._opened.epoch
-            ):
+            if self.has_read and history != format.history_of(self._opened.epoch):
                 self.note_loss()
         self._opened, self.is_open = opened, True
 
-    def upgrade(self, version: int) -> None:
-        """Raise the monitor's format version. All that it holds stays readable as it is."""
-        epoch = format.upgraded_epoch(self._opened.epoch, version)
+    def upgrade(self, schema: Schema, version: int, command: Command | None = None) -> None:
+        """Give the monitor a grown schema or a later format version. All that it holds stays."""
+        version = max(version, self.version, schema.version_needed)
+        epoch, entry = (
+            format.upgraded_epoch(self._opened.epoch),
+            format.upgrade_entry(version, command),
+        )
         with self.silence:
-            self._store.upgrade(self._schema.to_json(version), epoch, format.upgrade_entry(version))
-        self.open(create=False)
+            self._store.upgrade(schema.to_json(version), epoch, entry)
+        self.open()
         self.catch_up()
 
     def note_loss(self) -> None:
@@ -75,6 +83,7 @@ class LogReader:
     def catch_up(self) -> None:
         if self._must_reload or not self._follow(self.replica):
             self._reload()
+        self.replica.follow(self._service)
 
     def compact(self) -> None:
         checkpoint = self.replica.checkpoint_if_due(self._checkpoint_position, self.version)
@@ -86,6 +95,7 @@ class LogReader:
     def _reload(self) -> None:
         self._must_reload = True
         earlier, replica = self.replica, self._load()
+        replica.follow(self._service)
         with self._lock:
             replica.state.report_differences(earlier.state, self._clock.latest)
             self.replica, self.store_id, self.has_read = replica, self._opened.store_id, True
@@ -99,7 +109,7 @@ class LogReader:
     def _load(self) -> Replica:
         while True:
             tail, _ = self._read(-1)
-            replica = Replica(self._name, self._schema, self._clock, self._lock)
+            replica = Replica(self._member, self._schema, self._clock, self._lock)
             if tail.checkpoint is not None:
                 replica.restore(tail.checkpoint, tail.checkpoint_position)
             self._fold(replica, tail)

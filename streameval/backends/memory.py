@@ -1,10 +1,10 @@
 """State that stays in this process."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from streameval.alarms.callbacks import AlarmCallback
 from streameval.backends.backend import Status, StoredSettings
+from streameval.backends.terms import Terms
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
 from streameval.errors import Reason, logger
@@ -15,9 +15,8 @@ from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.settings import Settings
 from streameval.sink import LockedSink, Sink
-
-if TYPE_CHECKING:
-    from streameval.stores.profiles import Profile
+from streameval.stores.profiles import Profile
+from streameval.stores.schema import Schema
 
 EXPIRED_AT_A_TIME = 1000
 
@@ -29,6 +28,7 @@ class MemoryBackend(forks.ForkAware):
         self, name: str, settings: Settings, clock: Clock, on_alarm: AlarmCallback
     ) -> None:
         self._name, self._clock, self._on_alarm = name, clock, on_alarm
+        self._terms = Terms(settings, Schema.of(settings))
         self._forked = False
         self.lock = Lock()
         self.lock.callback = self._after_release
@@ -42,6 +42,9 @@ class MemoryBackend(forks.ForkAware):
         self.watch_forks()
         self.lock.callback_due = forks.is_uwsgi_master()
 
+    def current(self) -> tuple[MonitorState, Terms]:
+        return self.state, self._terms
+
     def record_batch(self, chunks: Iterable[list[Event]], *, may_wait: bool) -> None:
         for events in chunks:
             self.sink.record_all(events)
@@ -49,6 +52,9 @@ class MemoryBackend(forks.ForkAware):
     def command(self, command: commands.Command) -> None:
         with self.lock:
             commands.apply(command, self.state)
+
+    def claim(self, timeout: float) -> None:
+        pass
 
     def count_error(self, reason: Reason) -> None:
         with self.lock:
@@ -68,7 +74,7 @@ class MemoryBackend(forks.ForkAware):
     def unread_reason(self) -> None:
         return None
 
-    def profiles(self) -> list["Profile"]:
+    def profiles(self) -> list[Profile]:
         return []
 
     def stored_settings(self) -> list[StoredSettings]:
@@ -83,6 +89,9 @@ class MemoryBackend(forks.ForkAware):
 
     def flush(self, timeout: float) -> None:
         self.refresh()
+
+    def flush_at_exit(self, seconds: float) -> None:
+        pass
 
     def close(self) -> None:
         pass
@@ -99,7 +108,7 @@ class MemoryBackend(forks.ForkAware):
                 "Give it store='sqlite:///PATH' or store='redis://HOST' to share one state.",
                 self._name,
             )
-        self._on_alarm.deliver(self.state.transitions, self.count_error)
+        self._on_alarm.deliver(self.state.transitions, self._terms.change_of, self.count_error)
         if forks.is_uwsgi_master():
             self.lock.callback_due = True  # so that a worker's first call notices the fork
 

@@ -1,6 +1,7 @@
 cimport cython
 
-from streameval.event cimport Event
+from streameval cimport codes
+from streameval.event cimport Event, SliceKey
 from streameval.sink cimport Sink
 
 
@@ -14,3 +15,11 @@ cdef class Outbox(Sink):
 
 @cython.locals(event=Event, count=Py_ssize_t)
 cpdef Py_ssize_t count_ids(list events) except -1
+
+@cython.locals(event=Event)
+cpdef bint has_prediction(list events) except -1
+
+@cython.locals(copies=list, original=Event, event=Event)
+cpdef list translated(list events, list places, key_of, int feedback_flag)
+
+cdef int _placed(int index, list places) except -2

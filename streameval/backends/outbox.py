@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
-from streameval.event import Event
+from streameval import codes
+from streameval.event import Event, SliceKey
+from streameval.runtime.threads import interruptible
 from streameval.sink import Sink
 
 
 class Outbox(Sink):
-    """A bounded buffer. Whoever uses it holds a lock.
+    """A bounded buffer of events. Hold a lock to use it.
 
     `size` counts events from when they are taken in until the store has confirmed them.
     """
@@ -58,3 +61,33 @@ def count_ids(events: list[Event]) -> int:
     for event in events:
         count += event.id is not None
     return count
+
+
+def has_prediction(events: list[Event]) -> bool:
+    for event in events:  # noqa: SIM110
+        if event.kind <= codes.PREDICTION:
+            return True
+    return False
+
+
+def translated(
+    events: list[Event],
+    places: list[int],
+    key_of: Callable[[SliceKey | None], SliceKey | None],
+    feedback_flag: int,
+) -> list[Event]:
+    """Copies with their classes at other positions, other slices, and this `FEEDBACK` flag."""
+    copies = []
+    for original in interruptible(events):
+        event = original.copy()
+        event.truth, event.previous = _placed(event.truth, places), _placed(event.previous, places)
+        event.predicted = _placed(event.predicted, places)
+        event.flags = event.flags & ~codes.FEEDBACK | feedback_flag
+        if event.kind not in (codes.LABEL, codes.RELEASE) and not event.flags & codes.DELAY_ONLY:
+            event.slice = key_of(event.slice)
+        copies.append(event)
+    return copies
+
+
+def _placed(index: int, places: list[int]) -> int:
+    return index if index == codes.NONE else places[index]

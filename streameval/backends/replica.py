@@ -3,11 +3,12 @@
 import struct
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from streameval.backends.announced import Announced, Usage, describe
+from streameval.backends.announced import Announced, Usage
+from streameval.backends.member import Member
 from streameval.backends.presence import Presence
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
@@ -16,13 +17,16 @@ from streameval.event import Event
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.stores.format import decode_checkpoint, decode_entry, encode_checkpoint
-from streameval.stores.profiles import Profile, Schema
+from streameval.stores.profiles import Profile
+from streameval.stores.schema import Schema
+from streameval.stores.service import Service
 from streameval.stores.store import Refused
 
 MIN_LOG_BYTES = 256 << 10  # before a checkpoint is worth writing
 MAX_LOG_BYTES = 32 << 20
 MIN_ENTRY_BYTES = 256  # about what an entry costs a store, however small
 KEPT_LOG_BYTES = 64 << 10
+_SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, ArithmeticError, struct.error, zlib.error
 
 
 class Checkpoint(NamedTuple):
@@ -41,28 +45,48 @@ class Replica:
     process can write the checkpoint for all.
     """
 
-    def __init__(self, name: str, schema: Schema, clock: Clock, lock: Lock) -> None:
+    def __init__(self, member: Member, schema: Schema, clock: Clock, lock: Lock) -> None:
         self.state = MonitorState(len(schema.classes), schema.positive, clock, lock)
+        if schema.first_shape[1:] == (0,) and schema.by:
+            self.state.unsliced = schema.slice_key({})
+        self.terms = member.terms  # until `follow`
         self.position = 0
         self.mark = ""  # of the entry at `position`
         self.announced = Announced()
         self.presence = Presence()
-        self._name, self._schema, self._lock = name, schema, lock
+        self._member, self._schema, self._lock = member, schema, lock
         self._dropped_at = 0  # the position of the last entry that dropped settings
         self._room_for_slices = -1  # so many fit, whatever the events carry
         self._checkpoint_bytes = 0
         self._unsaved: deque[tuple[int, int]] = deque()  # the position and size of each entry
         self._unsaved_bytes = 0
 
+    def follow(self, service: Service | None) -> None:
+        """Bring `terms` up to date."""
+        self.terms = self._member.terms_for(self._schema, service, self.announced.profiles)
+
     def restore(self, checkpoint: bytes, position: int) -> None:
         with _refusing_damage("its checkpoint"):
             stored, self._checkpoint_bytes = decode_checkpoint(checkpoint)
             profiles = [(Profile.from_json(text), seen) for text, seen in stored["profiles"]]
-            self._adopt(Announced(profiles))
+            service = stored.get("service")
+            self._adopt(Announced(profiles, service and Profile.from_json(service)))
             if "presence" in stored:
                 self.presence.restore(stored["presence"])
+            first_shape = self._schema.first_shape or self._schema.shape
+            self._grow(stored["ledger"], *stored.get("shape", first_shape))
             self.state.restore(stored["ledger"])
         self.position = position
+
+    def _grow(self, ledger: dict[str, Any], classes: int, names: int) -> None:
+        """A checkpoint may be from before the monitor gained classes or slice names."""
+        if (classes, names) != self._schema.shape:
+            from streameval.counts import growth
+
+            if classes != len(self._schema.classes):
+                growth.add_classes(ledger, classes, len(self._schema.classes))
+            if not names and self.state.unsliced is not None:
+                growth.add_first_slice(ledger, self.state.unsliced)
 
     def fold(self, entry: bytes) -> None:
         with _refusing_damage(f"log entry {self.position + 1}"):
@@ -71,13 +95,21 @@ class Replica:
                 self.presence.observe(notes["writer"])
             with self._lock:
                 if "profile" in notes:
-                    self._announce(*notes["profile"])
+                    text, time = notes["profile"]
+                    profile, is_service = Profile.from_json(text), "is_service" in notes
+                    self._fit(self.announced.including(profile, time, is_service=is_service), [])
                 self.state.max_slices = notes.get("max_slices", self.state.max_slices)
                 if self._may_run_out_of_memory():
-                    self._make_room([*events, *commands.events_of(notes.get("command", {}))])
+                    self._fit(
+                        self.announced, [*events, *commands.events_of(notes.get("command", {}))]
+                    )
                 self.state.record_all(events)
+                if "deadline" in notes:
+                    self.state.deadlines.observe(*notes["deadline"])
                 if "drop_settings" in notes:
-                    self._drop(map(Profile.from_json, notes["drop_settings"]))
+                    dropped = map(Profile.from_json, notes["drop_settings"])
+                    self._adopt(self.announced.without(dropped))
+                    self._dropped_at = self.position + 1
                 if "command" in notes:
                     commands.apply(notes["command"], self.state)
                 self.state.add_join_counts(join_counts)
@@ -87,17 +119,6 @@ class Replica:
         self._unsaved.append((self.position, max(len(entry), MIN_ENTRY_BYTES)))
         self._unsaved_bytes += self._unsaved[-1][1]
 
-    def _announce(self, text: str, time: float) -> None:
-        profile = Profile.from_json(text)
-        announced = self.announced.including(profile, time)
-        # Our own processes check before they announce, but an earlier release does not.
-        usage = Usage.of(self.state)
-        if profile not in self.announced and (why := announced.memory_refusal(self._schema, usage)):
-            message = "monitor %r ignores another process's %s: %s"
-            logger.warning(message, self._name, describe(profile), why)
-        else:
-            self._adopt(announced)
-
     def _may_run_out_of_memory(self) -> bool:
         slices = max(len(self.state.slices), self.state.max_slices)
         if slices > self._room_for_slices:
@@ -106,19 +127,14 @@ class Replica:
             self._room_for_slices = slices
         return False
 
-    def _make_room(self, events: list[Event]) -> None:
+    def _fit(self, announced: Announced, coming: Sequence[Event]) -> None:
         """Settings that fitted when they came may not once there are scores, amounts or slices."""
-        usage = Usage.of(self.state, events)
-        while len(self.announced.profiles) > 1 and (
-            why := self.announced.memory_refusal(self._schema, usage)
-        ):
-            largest = self.announced.largest()
-            logger.warning("monitor %r drops the stored %s: %s", self._name, describe(largest), why)
-            self._drop([largest])
-
-    def _drop(self, profiles: Iterable[Profile]) -> None:
-        self._adopt(self.announced.without(profiles))
-        self._dropped_at = self.position + 1
+        kept, reasons = announced.fitted(self._schema, Usage.of(self.state, coming))
+        for reason in reasons:
+            logger.warning("monitor %r drops the stored %s", self._member.name, reason)
+            self._dropped_at = self.position + 1
+        if kept is not self.announced:
+            self._adopt(kept)
 
     def _adopt(self, announced: Announced) -> None:
         time = announced.entries[-1][1] if announced.entries else 0.0
@@ -139,6 +155,10 @@ class Replica:
         with self._lock:
             stored: dict[str, object] = {"profiles": profiles, "ledger": self.state.dump()}
         stored["presence"] = self.presence.dump()
+        if self.announced.service is not None:
+            stored["service"] = self.announced.service.to_json()
+        if self._schema.first_shape:
+            stored["shape"] = self._schema.shape
         checkpoint, self._checkpoint_bytes = encode_checkpoint(stored, version)
         # The newest entries stay, which spares readers that are a little behind a reload.
         trim_to, room = self.position, max(KEPT_LOG_BYTES, self._checkpoint_bytes // 2)
@@ -154,5 +174,5 @@ class Replica:
 def _refusing_damage(part: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, ArithmeticError, struct.error, zlib.error) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise Refused(f"it is corrupt: {part} is unreadable ({error})") from None

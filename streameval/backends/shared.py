@@ -4,25 +4,25 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback
 from streameval.backends.announced import id_of
 from streameval.backends.backend import Status, StoredSettings
+from streameval.backends.member import Member
 from streameval.backends.sync import Sync
-from streameval.backends.writer import Writer, drop_settings
+from streameval.backends.terms import Terms
+from streameval.backends.writer import CLAIM, Writer, drop_settings
 from streameval.counts.commands import Command
 from streameval.counts.state import MonitorState
 from streameval.errors import RateLimitedLog, Reason, StoreError
 from streameval.event import Event
-from streameval.join.join import JoinSettings
 from streameval.runtime import exits, forks
 from streameval.runtime.background import INTERVAL, BackgroundLoop, NoThread
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
-from streameval.settings import MAX_PENDING, MAX_SLICES, Settings
 from streameval.sink import Sink
-from streameval.stores.profiles import Profile, Schema
-from streameval.stores.store import Busy, Misconfigured, Refused, Store
+from streameval.stores.profiles import Profile
+from streameval.stores.schema import Schema
+from streameval.stores.store import Busy, Misconfigured, Refused
 from streameval.stores.urls import connector
 
 PATIENCE = 2.0  # seconds of a locked or silent store before it counts as down
@@ -39,15 +39,14 @@ class SharedBackend(forks.ForkAware):
 
     def __init__(
         self,
-        name: str,
-        connect: Callable[[], Store],
-        schema: Schema,
-        profile: Profile | None,
-        writer: Writer,
+        url: str,
+        member: Member,
+        max_buffered: int,
         clock: Clock,
         on_alarm: AlarmCallback | None,
     ) -> None:
-        self._name, self._connect, self._schema, self._profile = name, connect, schema, profile
+        name, writer = member.name, Writer(max_buffered, clock)
+        self._name, self._connect, self._member = name, connector(url), member
         self._writer, self._clock, self._on_alarm = writer, clock, on_alarm
         self._log = RateLimitedLog(name)
         self._constructed = self._closed = False
@@ -65,35 +64,16 @@ class SharedBackend(forks.ForkAware):
         exits.flush_at_exit(self)
 
     @classmethod
-    def for_monitor(
-        cls,
-        url: str,
-        name: str,
-        settings: Settings,
-        max_buffered: int,
-        clock: Clock,
-        on_alarm: AlarmCallback,
-        *,
-        announce: bool = True,
-    ) -> Self:
-        """Without `announce`, it creates nothing, and other processes keep up nothing for it."""
-        classes = len(settings.classes)
-        writer = Writer(settings.join(), classes, settings.max_slices, max_buffered, clock)
-        schema, profile = Schema.of(settings), Profile.of(settings) if announce else None
-        return cls(name, connector(url), schema, profile, writer, clock, on_alarm)
-
-    @classmethod
     def for_export(cls, url: str, name: str, schema: Schema) -> Self:
-        """It records and evicts nothing, but runs expiry and compaction as any process does."""
-        clock, join = Clock(None), JoinSettings(0.0, MAX_PENDING, codes.NONE)
-        writer = Writer(join, len(schema.classes), MAX_SLICES, EXPORTER_BUFFER, clock)
-        return cls(name, connector(url), schema, None, writer, clock, None)
+        """It records nothing, but runs expiry and compaction as any process does."""
+        return cls(
+            url, Member(name, schema, None, is_guest=True), EXPORTER_BUFFER, Clock(None), None
+        )
 
     def _start_afresh(self) -> None:
         self._store = self._connect()
         self._sync = Sync(
-            *(self._name, self._store, self._schema, self._profile),
-            *(self._writer, self._clock, self.lock, self._report),
+            self._member, self._store, self._writer, self._clock, self.lock, self._report
         )
         self._loop = BackgroundLoop(f"streameval {self._name}", self._round, self._sync.disconnect)
         self._loop.on_no_thread = self._retry_at_next_event
@@ -113,9 +93,7 @@ class SharedBackend(forks.ForkAware):
     def _start_in_child(self) -> None:
         if self._on_alarm is not None:
             self._on_alarm.reset()
-        has_announced = self._sync.has_announced
         self._start_afresh()
-        self._sync.has_announced = has_announced
         self._writer.lock.callback_due = True  # the thread starts only if the child needs it
 
     # Recording
@@ -138,14 +116,18 @@ class SharedBackend(forks.ForkAware):
         if not self._writer.add_command(command):
             raise StoreError(f"the buffer for {self._store.description} is full")
 
+    def claim(self, timeout: float) -> None:
+        self.command(CLAIM)
+        self.flush(timeout)
+
     def count_error(self, reason: Reason) -> None:
         self._writer.count_error(reason)
 
     # Reading
 
-    @property
-    def state(self) -> MonitorState:
-        return self._sync.reader.replica.state
+    def current(self) -> tuple[MonitorState, Terms]:
+        replica = self._sync.reader.replica
+        return replica.state, replica.terms
 
     @property
     def store_id(self) -> str:
@@ -191,7 +173,7 @@ class SharedBackend(forks.ForkAware):
         forks.notice()
         with self.lock:
             errors = self._writer.errors_after(self._sync.reader.replica.position)
-            errors.update(self.state.errors)
+            errors.update(self.current()[0].errors)
         is_connected = self._sync.reader.is_open and self._loop.is_running
         return Status(is_connected and not self._is_failing(), self._writer.outbox.size, errors)
 
@@ -259,7 +241,7 @@ class SharedBackend(forks.ForkAware):
         forks.notice()
         if self._closed:
             return
-        self._writer.leave()
+        self._leave()
         if not self._writer.outbox.size:
             self._send_last_notes(seconds)
             return
@@ -270,21 +252,28 @@ class SharedBackend(forks.ForkAware):
 
     def close(self) -> None:
         forks.notice()
-        self._writer.leave()
+        self._leave()
         self._send_last_notes(PATIENCE)
         self._closed = True
         self._loop.stop(0 if self._blocks_the_thread() else PATIENCE)
         self._writer.lock.callback_due = True  # a straggler that records starts it up again
 
+    def _leave(self) -> None:
+        self._writer.leave()
+        self._sync.tenure.is_leaving = True
+
+    def _has_last_notes(self) -> bool:
+        return self._writer.has_news or self._sync.tenure.held is not None
+
     def _send_last_notes(self, seconds: float) -> None:
         """Error counts and the note of leaving are not worth waiting for a store that is down."""
-        if self._writer.has_news and not self._closed:
+        if self._has_last_notes() and not self._closed:
             self.refresh()(min(seconds, PATIENCE))
 
     def abandon(self) -> None:
         loop, writer = self._loop, self._writer
-        writer.leave()
-        loop.may_stop = lambda: not (writer.outbox.size if loop.error else writer.has_news)
+        self._leave()
+        loop.may_stop = lambda: not (writer.outbox.size if loop.error else self._has_last_notes())
 
     # The background thread
 
@@ -365,10 +354,11 @@ class SharedBackend(forks.ForkAware):
         self._log.warn(reason, message)
 
     def _deliver_transitions(self) -> None:
+        state, terms = self.current()
         if self._on_alarm is None:
-            self.state.transitions.clear()
+            state.transitions.clear()
         else:
-            self._on_alarm.deliver(self.state.transitions, self.count_error)
+            self._on_alarm.deliver(state.transitions, terms.change_of, self.count_error)
 
     def _explain(self, error: Exception) -> str:
         return f"cannot use {self._store.description}: {error}"

@@ -3,18 +3,23 @@
 import time
 from collections.abc import Callable
 
-from streameval.backends.announced import Usage, describe
+from streameval.backends.announced import Announced, Usage, describe
 from streameval.backends.clock_sync import ClockSync, Correction
 from streameval.backends.expiry import ExpiryLimit
 from streameval.backends.log_reader import LogReader
+from streameval.backends.member import Member
+from streameval.backends.tenure import Tenure
+from streameval.backends.terms import Terms
 from streameval.backends.writer import Writer
-from streameval.errors import QUIET_SECONDS, Reason
+from streameval.errors import QUIET_SECONDS, Reason, logger
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
-from streameval.stores.profiles import Profile, Schema
+from streameval.stores import format
+from streameval.stores.profiles import Profile
 from streameval.stores.store import Busy, Full, Receipt, Refused, RolledBack, Store, Vanished
 
 EXPIRY_SECONDS = 0.5  # spent on expiry in one round
+ATTEMPTS = 5  # in a deploy, others may upgrade, grow and take over a monitor in quick succession
 SLOW_SECONDS = 1.0  # a store that took so long to answer may have kept others waiting too
 
 
@@ -23,33 +28,43 @@ class Sync:
 
     def __init__(
         self,
-        name: str,
+        member: Member,
         store: Store,
-        schema: Schema,
-        profile: Profile | None,
         writer: Writer,
         clock: Clock,
         lock: Lock,
         report: Callable[[Reason, str], None],
     ) -> None:
-        self.store, self._schema, self._profile, self._writer = store, schema, profile, writer
+        self.store, self._member, self._writer = store, member, writer
         self._clock, self._report = clock, report
         self._clock_sync = ClockSync(clock, self._correct_times)
         self._expiry = ExpiryLimit(clock)
-        self.reader = LogReader(name, schema, store, clock, self._clock_sync, lock, self._lost)
-        self.has_announced = False
+        self.reader = LogReader(member, store, clock, self._clock_sync, lock, self._lost)
+        self.tenure = Tenure(store)
         self.folded = 0  # of this process's events, how many its replica has
         self._skew_report_due = 0.0
+        self._compared: Terms | None = None
+        self._without_room: Announced | None = None
+        self._predictions, self._quiet_since = -1, clock.latest
+
+    @property
+    def _terms(self) -> Terms:
+        return self.reader.replica.terms
 
     def exchange(self) -> None:
         self.reader.silence.longest = 0.0
         try:
-            try:
-                self._exchange()
-            except Vanished as error:  # emptied, replaced, rolled back or just upgraded
-                self._disconnect_after(error)
-                self._exchange()
+            for attempts_left in reversed(range(ATTEMPTS)):
+                try:
+                    self._exchange()
+                    break
+                except Vanished as error:  # emptied, replaced, rolled back or just changed
+                    if not attempts_left:
+                        raise
+                    self._disconnect_after(error)
         except Exception as error:
+            if not isinstance(error, Busy):
+                self.tenure.interrupt()
             self._expiry.interrupt()
             self._disconnect_after(error)
             raise
@@ -76,6 +91,10 @@ class Sync:
             try:
                 self._announce()
                 has_sent = self._send()
+                with reader.silence:
+                    self.tenure.renew(self._terms)
+                    if self.tenure.is_leaving and not writer.outbox.size:
+                        self.tenure.release()
             except Busy:
                 reader.catch_up()  # reading needs no lock
                 raise
@@ -89,6 +108,8 @@ class Sync:
                 break
         self.folded = writer.sent
         writer.forget_errors(reader.replica.position)
+        self._log_difference()
+        self._note_traffic()
         reader.compact()
 
     def _prepare(self) -> bool:
@@ -96,7 +117,7 @@ class Sync:
         reader, is_first = self.reader, not self.reader.has_read
         must_read = is_first or not reader.is_open or self._clock_sync.is_stale
         if not reader.is_open:
-            reader.open(create=self._profile is not None)
+            reader.open()
         if must_read:
             reader.catch_up()
         if is_first:
@@ -105,33 +126,76 @@ class Sync:
         return must_read
 
     def _announce(self) -> None:
-        """The settings go first and alone, as the events that follow may depend on them."""
-        profile, reader, now = self._profile, self.reader, self._clock.read()
-        if not profile or (self.has_announced and reader.replica.announced.is_recent(profile, now)):
+        """Have every process maintain what the service and this process need, before any event."""
+        member, service = self._member, self._terms.service
+        is_active = not member.is_guest or self._writer.outbox.size
+        if service and is_active and self.reader.replica.announced.service != service.profile:
+            self._send_profile(service.profile, is_service=True)
+        if member.is_guest:
             return
-        self._check_memory(profile)
-        self._upgrade_to(profile.version_needed)
-        with reader.silence:
-            receipt = self._writer.announce(self.store, profile, reader.version)
-        self._accept(receipt)
-        self.has_announced = True
-        reader.catch_up()
-        if profile not in reader.replica.announced:  # another newcomer took the room first
-            self._check_memory(profile)
+        if not member.has_announced:
+            self._check_memory()
+        now, is_first = self._clock.read(), not (member.has_announced or service)
+        for part in self._terms.profile.parts():
+            announced = self.reader.replica.announced
+            if announced is not self._without_room and (
+                is_first or not announced.is_recent(part, now)
+            ):
+                if part not in announced and (refusal := self._memory_refusal()):
+                    self._without_room = announced
+                    logger.warning("monitor %r: %s", member.name, refusal)
+                else:
+                    self._send_profile(part, is_service=False)
+        member.has_announced = True
 
-    def _check_memory(self, profile: Profile) -> None:
-        replica = self.reader.replica
-        before, after = replica.announced, replica.announced.including(profile, self._clock.latest)
-        usage = Usage.of(replica.state)
-        slices = max(usage.slices, before.most_slices())
-        if profile in before and not 0 < slices < (profile.max_slices or 0):
-            return  # it asks for nothing new
-        usage = usage._replace(slices=max(slices, profile.max_slices or 0))
-        if refusal := after.memory_refusal(self._schema, usage):
-            raise Refused(
-                f"every process would have to keep up {describe(profile)} beside the settings that "
-                f"are stored, and {refusal}. `streameval settings` lists and drops stored settings"
-            )
+    def _send_profile(self, profile: Profile, *, is_service: bool) -> None:
+        self._upgrade_to(profile.version_needed)
+        since = self._writer.oldest_time()
+        if is_service and profile.feedback:  # it can count all that follows the last prediction
+            since = min(since, self._note_traffic())
+        notes = {"profile": [profile.to_json(), since], "is_service": is_service}
+        with self.reader.silence:
+            receipt = self._writer.send_notes(self.store, self.reader.version, self._terms, notes)
+        self._accept(receipt)
+        self.reader.catch_up()
+
+    def _note_traffic(self) -> float:
+        """Returns since when this process has seen no new prediction in the store."""
+        predictions = sum(self.reader.replica.state.whole.predictions())
+        if predictions != self._predictions:
+            self._predictions, self._quiet_since = predictions, self._clock.read()
+        return self._quiet_since
+
+    def _check_memory(self) -> None:
+        if refusal := self._memory_refusal():
+            raise Refused(refusal)
+
+    def _memory_refusal(self) -> str | None:
+        """Why this process's settings do not fit beside the stored ones, if they do not."""
+        replica, terms, member = self.reader.replica, self._terms, self._member
+        before = after = replica.announced
+        for part in terms.profile.parts():
+            after = after.including(part, self._clock.latest)
+        usage, schema = Usage.of(replica.state), member.grown(terms.schema)
+        limits = [
+            each.max_slices for each in ([terms.profile] if terms.service else before.profiles)
+        ]
+        slices = max([usage.slices, *limits])
+        wanted = max(slices, terms.own.max_slices if member.may_take_over else 0)
+        if (after.plan(), schema, wanted) == (before.plan(), terms.schema, slices):
+            return None
+        why = after.memory_refusal(schema, usage._replace(slices=wanted))
+        return why and (
+            f"every process would have to maintain {describe(terms.profile)} beside the settings "
+            f"that are stored, and {why}. `streameval settings` lists and drops stored settings"
+        )
+
+    def _log_difference(self) -> None:
+        if self._terms is not self._compared:
+            earlier, self._compared = self._compared, self._terms
+            difference = self._terms.difference()
+            if difference and difference != (earlier and earlier.difference()):
+                logger.warning("monitor %r: %s", self._member.name, difference)
 
     def _send(self) -> bool:
         """Send up to `max_write` events, in as many writes as they need. False if none was due."""
@@ -146,19 +210,48 @@ class Sync:
 
     def _send_one(self) -> None:
         writer, reader, store = self._writer, self.reader, self.store
-        feedback = reader.replica.state.feedback
-        switched_at = None if feedback is None else feedback.switched_at
         limit = self._expiry_limit()  # first: the write then has every label that came before it
-        self._upgrade_to(
-            writer.prepare(store.max_write, store.max_ids(reader.version), switched_at)
-        )
+        write = writer.next_write(store.max_write, store.max_ids(reader.version))
+        predicts = write.predicts
+        if predicts or write.events:
+            self._grow()
+        if predicts:
+            self._claim()
+        tables = reader.replica.state.feedback
+        prepared = writer.prepare(self._terms, None if tables is None else tables.switched_at)
+        self._upgrade_to(format.version_needed(prepared.events, prepared.command))
+        if prepared.terms is not self._terms:
+            raise Vanished("the monitor has changed")
         with reader.silence:
-            receipt = writer.send(store, reader.version, limit)
+            receipt = writer.send(store, reader.version, prepared, limit)
         self._accept(receipt)
+
+    def _grow(self) -> None:
+        """Add this process's classes and slice names."""
+        while (schema := self._member.grown(self._terms.schema)) is not self._terms.schema:
+            self.reader.upgrade(schema, self.reader.version)
+        self._member.has_recorded = True
+
+    def _claim(self) -> None:
+        """Hold the service's arguments or, if nobody does, put this process's in their place."""
+        reader, tenure, terms = self.reader, self.tenure, self._terms
+        tenure.has_predicted = True
+        if self._member.may_take_over and not (
+            terms.service and terms.service.profile == terms.own
+        ):
+            with reader.silence:
+                has_taken_over = tenure.take_over(terms, self._clock.read())
+            if has_taken_over:
+                logger.info("monitor %r: this process's arguments now apply", self._member.name)
+                reader.open()
+                reader.catch_up()
+                self._announce()
+        with reader.silence:
+            tenure.renew(self._terms)
 
     def _upgrade_to(self, version: int) -> None:
         if version > self.reader.version:
-            self.reader.upgrade(version)
+            self.reader.upgrade(self._terms.schema, version)
 
     def _accept(self, receipt: Receipt) -> None:
         if receipt.join_was_lost:
@@ -173,7 +266,7 @@ class Sync:
         """A full store still takes deletions, and without them it would stay full."""
         if self._clock.read() >= self.reader.due:
             with self.reader.silence:
-                self._writer.send_expiry(self.store, self.reader.version)
+                self._writer.send_expiry(self.store, self.reader.version, self._terms)
         self.reader.catch_up()
         self.reader.compact()
 
@@ -188,7 +281,7 @@ class Sync:
         self._writer.edit_unsent(correction.apply)
 
     def _report_skew(self) -> None:
-        """Again and again, so that an alert on the count's rise lasts as long as the fault."""
+        """Count `clock_skew` once a minute while the clock is wrong, so the alert keeps firing."""
         seconds = self._clock.correction
         if seconds and time.monotonic() >= self._skew_report_due:
             self._skew_report_due = time.monotonic() + QUIET_SECONDS

@@ -3,24 +3,32 @@
 import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from streameval import codes
 from streameval.backends.expiry import LONG_AGO
-from streameval.backends.outbox import Outbox, command_size, count_ids
+from streameval.backends.outbox import Outbox, command_size, count_ids, has_prediction, translated
 from streameval.backends.presence import Presence
+from streameval.backends.terms import Terms
+from streameval.counts import commands
 from streameval.counts.commands import Command
 from streameval.errors import Reason
-from streameval.event import Event
+from streameval.event import Event, SliceKey
 from streameval.join.join import JoinSettings
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
+from streameval.settings import MAX_PENDING, MAX_SLICES
 from streameval.sink import LockedSink
-from streameval.stores import format
 from streameval.stores.profiles import Profile
 from streameval.stores.store import Receipt, Store, Write
 
+if TYPE_CHECKING:
+    from streameval.feedback.history import EarlierHistory
+
 DROP_SETTINGS = "drop_settings"
+CLAIM = {"do": "claim"}  # has the effect of a prediction on who the service is, and no other
 
 
 class Unconfirmed:
@@ -32,7 +40,12 @@ class Unconfirmed:
         self.command: Command | None = None
         self.size = 0
         self.expiry_limit = inf
-        self.leaves_some = self.is_last = False
+        self.leaves_some = self.is_last = self.is_separated = False
+
+    @property
+    def predicts(self) -> bool:
+        is_table = self.command is not None and self.command["do"] in ("add_counts", CLAIM["do"])
+        return is_table or has_prediction(self.events)
 
     def add(self, item: list[Event] | Command) -> None:
         if isinstance(item, list):
@@ -48,13 +61,16 @@ class Unconfirmed:
         return self.events[-1].recorded_at if self.events else LONG_AGO
 
 
-class Writer:
-    """Any thread may put things in. One thread sends."""
+class Prepared(NamedTuple):
+    terms: Terms
+    events: list[Event]
+    command: Command | None
 
-    def __init__(
-        self, join: JoinSettings, classes: int, max_slices: int, max_buffered: int, clock: Clock
-    ) -> None:
-        self._join, self._classes, self._max_slices = join, classes, max_slices
+
+class Writer:
+    """Sends a process's events to the store. Any thread may put things in, and one sends."""
+
+    def __init__(self, max_buffered: int, clock: Clock) -> None:
         self._clock = clock
         self.lock = Lock()
         self.outbox = Outbox(max_buffered)
@@ -82,11 +98,8 @@ class Writer:
         self._unconfirmed: Unconfirmed | None = None
         self._is_present = self._is_leaving = False
         self._logged_errors: list[tuple[int, Counter[str]]] = []
-        self._history = None
-        if self._join.feedback:
-            from streameval.feedback.history import EarlierHistory
-
-            self._history = EarlierHistory(self._join)
+        self._history: EarlierHistory | None = None
+        self._has_predicted = False
 
     # For any thread
 
@@ -158,20 +171,39 @@ class Writer:
                 for event in item:
                     edit(event)
 
-    def prepare(self, limit: int, max_ids: int, switched_at: float | None) -> int:
-        """Cut the next write, unless one is unconfirmed. Returns the format version it needs.
+    def next_write(self, limit: int, max_ids: int) -> Unconfirmed:
+        """The one that is unconfirmed, or else a new one."""
+        return self._unconfirmed or self._cut(limit, max_ids)
+
+    def oldest_time(self) -> float:
+        """When the first event of the next write was recorded, or else now."""
+        events, now = self._unconfirmed.events if self._unconfirmed else [], self._clock.read()
+        return min(events[0].recorded_at, now) if events else now
+
+    def prepare(self, terms: Terms, switched_at: float | None) -> Prepared:
+        """The next write's contents in the store's terms, which may change between attempts.
 
         `switched_at` is when `feedback` was switched on for a monitor that had counts.
         """
         write = self._unconfirmed
-        if write is None:
-            write = self._cut(limit, max_ids)
-            if self._history is not None and switched_at is not None:
-                write.events = self._history.separate(write.events, switched_at)
-        return format.version_needed(write.events, write.command)
+        assert write is not None
+        self._has_predicted = self._has_predicted or write.predicts
+        if terms.profile.feedback and switched_at is not None and not write.is_separated:
+            from streameval.feedback.history import EarlierHistory
 
-    def send(self, store: Store, version: int, expiry_limit: float) -> Receipt:
-        """Send the write that was prepared."""
+            self._history = self._history or EarlierHistory(terms.profile.join)
+            write.events, write.is_separated = (
+                self._history.separate(write.events, switched_at),
+                True,
+            )
+        command = write.command
+        if command is not None and "rows" in command:
+            command = commands.with_rows(command, _in_terms(terms, commands.events_of(command)))
+        return Prepared(
+            terms, _in_terms(terms, write.events), None if command is CLAIM else command
+        )
+
+    def send(self, store: Store, version: int, prepared: Prepared, expiry_limit: float) -> Receipt:
         write = self._unconfirmed
         assert write is not None
         # A write that is sent again lacks the labels that have come since its first attempt.
@@ -179,7 +211,7 @@ class Writer:
         if (backlog := write.backlog()) is not None:
             # Labels still to be sent must not find their predictions expired.
             expiry_limit = min(expiry_limit, backlog)
-        receipt = store.append(self._as_write(write, version, expiry_limit))
+        receipt = store.append(self._as_write(write, prepared, version, expiry_limit))
         with self.lock:
             self._unconfirmed = None
             self._sequence += 1
@@ -189,31 +221,46 @@ class Writer:
                 self._logged_errors.append((receipt.position, write.errors))
         return receipt
 
-    def announce(self, store: Store, profile: Profile, version: int) -> Receipt:
-        write = self._side_write(version, LONG_AGO)
-        write.notes["profile"] = [profile.to_json(), self._clock.latest]
-        return store.append(write)
+    def send_notes(
+        self, store: Store, version: int, terms: Terms, notes: dict[str, Any]
+    ) -> Receipt:
+        write = self._side_write(terms, version, LONG_AGO)
+        return store.append(write._replace(notes=write.notes | notes))
 
-    def send_expiry(self, store: Store, version: int) -> None:
-        store.append(self._side_write(version, self._clock.read()))
+    def send_expiry(self, store: Store, version: int, terms: Terms) -> None:
+        store.append(self._side_write(terms, version, self._clock.read()))
 
-    def _side_write(self, version: int, expiry_limit: float) -> Write:
+    def _side_write(self, terms: Terms, version: int, expiry_limit: float) -> Write:
         """A write without events, as from another writer, so that it can pass one that is stuck."""
         self._side_sequence += 1
-        write = self._as_write(Unconfirmed(), version, expiry_limit)
+        write = self._as_write(Unconfirmed(), Prepared(terms, [], None), version, expiry_limit)
         return write._replace(writer=f"{self._id}+", sequence=self._side_sequence)
 
-    def _as_write(self, write: Unconfirmed, version: int, expiry_limit: float) -> Write:
+    def _as_write(
+        self, write: Unconfirmed, prepared: Prepared, version: int, expiry_limit: float
+    ) -> Write:
+        terms, events, command = prepared
+        join, max_slices = terms.profile.join, terms.profile.max_slices
+        if terms.service is not None and not self._has_predicted:
+            join = join._replace(timeout=terms.service.profile.join.timeout)
+        elif terms.settings is None:  # with no definition to go by, it evicts nothing
+            join, max_slices = JoinSettings(0.0, MAX_PENDING, codes.NONE), MAX_SLICES
         notes: dict[str, Any] = {
             "nonce": secrets.token_urlsafe(9),  # first, where a store takes an entry's mark from
-            "max_slices": self._max_slices,
+            "max_slices": max_slices,
             "errors": list(write.errors.items()),
         }
-        if write.command is not None and write.command["do"] == DROP_SETTINGS:
-            # An earlier release refuses a command that it does not know, but ignores a note.
-            notes[DROP_SETTINGS] = write.command["profiles"]
+        if has_prediction(events):
+            notes["deadline"] = [
+                int(events[-1].recorded_at),
+                join.timeout,
+                join.default_label != codes.NONE,
+            ]
+        if command is not None and command["do"] == DROP_SETTINGS:
+            # 0.1.0 refuses a command that it does not know, but ignores a note.
+            notes[DROP_SETTINGS] = command["profiles"]
         else:
-            notes["command"] = write.command
+            notes["command"] = command
         if self._clock.is_system:
             now, self._is_present = self._clock.read(), not write.is_last
             notes["writer"] = Presence.note(self._id, now, write.backlog(), write.is_last)
@@ -222,9 +269,9 @@ class Writer:
             sequence=self._sequence,
             version=version,
             notes=notes,
-            events=write.events,
-            join=self._join,
-            classes=self._classes,
+            events=events,
+            join=join,
+            classes=len(terms.schema.classes),
             now=expiry_limit,
         )
 
@@ -244,6 +291,20 @@ class Writer:
             if self._is_leaving and not write.leaves_some:
                 write.is_last, self._is_leaving = True, False
         return write
+
+
+def _in_terms(terms: Terms, events: list[Event]) -> list[Event]:
+    """Events as the monitor's schema and definition need them, which most are already."""
+    has_feedback = terms.profile.feedback is not None
+    is_alike = terms.has_stored_classes and terms.has_stored_names and not terms.schema.first_shape
+    if is_alike and has_feedback == (terms.own.feedback is not None):
+        return events
+
+    @cache
+    def key_of(own: SliceKey | None) -> SliceKey | None:
+        return terms.stored_key((own and own.values) or ()) if terms.schema.by else None
+
+    return translated(events, list(terms.places), key_of, codes.FEEDBACK * has_feedback)
 
 
 def drop_settings(profiles: Sequence[Profile]) -> Command:

@@ -21,7 +21,7 @@ COMMANDS = {
     "status": "show a stored monitor's figures, alarms and diagnosis",
     "reset-alarm": "close a stored monitor's alarms, and learn their references again",
     "labels": "load a file of labels into a stored monitor",
-    "settings": "list or drop the settings that a store keeps up for a monitor",
+    "settings": "show a stored monitor's arguments and their changes; drop unused ones",
 }
 
 

@@ -9,7 +9,7 @@ from streameval.cli.errors import CommandError
 from streameval.cli.stored import STORE_VARIABLE, store_url
 from streameval.errors import StoreError, logger
 from streameval.prometheus.collector import MonitorCollector, add_status_page, serve
-from streameval.prometheus.exporter import StoreReaders
+from streameval.prometheus.exporter import StoreViews
 from streameval.stores.store import Refused
 
 DISCOVERY_INTERVAL = 1.0
@@ -33,26 +33,26 @@ def run(arguments: argparse.Namespace) -> int:
     if not url:
         raise CommandError(f"name the store with --store URL, or in {STORE_VARIABLE}")
     try:
-        store = StoreReaders(url)
+        store = StoreViews(url)
     except (ValueError, ModuleNotFoundError) as error:
         raise CommandError(str(error)) from None
     problem = _discover(store, None, at_start=True)
     registry = CollectorRegistry()
-    registry.register(MonitorCollector(store.readers))
+    registry.register(MonitorCollector(store.views))
     try:
         server, _ = serve(arguments.port, arguments.addr, registry=registry)
     except (OSError, ValueError) as error:
         cause = error.__context__ or error
         raise CommandError(f"cannot listen on {arguments.addr}:{arguments.port}: {cause}") from None
     if not arguments.no_status:
-        add_status_page(server, store.readers)
+        add_status_page(server, store.views)
     print(f"serving http://{arguments.addr}:{server.server_port}/metrics", flush=True)
     while True:
         time.sleep(DISCOVERY_INTERVAL)
         problem = _discover(store, problem)
 
 
-def _discover(store: StoreReaders, last: str | None, *, at_start: bool = False) -> str | None:
+def _discover(store: StoreViews, last: str | None, *, at_start: bool = False) -> str | None:
     """Returns what went wrong, if anything. Each new problem is logged once."""
     try:
         store.discover()

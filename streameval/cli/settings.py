@@ -1,12 +1,17 @@
-"""`streameval settings`: list or drop the settings that a store keeps up for a monitor."""
+"""`streameval settings`: a stored monitor's arguments, their changes, and what it maintains."""
 
 import argparse
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
 
-from streameval.backends.lookup import stored_schema
+from streameval.backends.lookup import drop_name, stored_schema
 from streameval.backends.shared import SharedBackend
-from streameval.cli import stored
+from streameval.backends.terms import Terms
+from streameval.cli import output, stored
+from streameval.durations import format_instant
+from streameval.report.parts import shown
+from streameval.stores.profiles import DEFINITION
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,23 +21,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="ID",
-        help="stop keeping up these settings; if a process still uses them, they restart empty",
+        help="stop maintaining these settings; if a process still uses them, they restart empty",
+    )
+    parser.add_argument(
+        "--drop-name",
+        metavar="NAME",
+        help="undo a mistyped slice name, and retire the slices that have a value for it",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     stored.settle_store(arguments)
     url, name = arguments.store, arguments.model
-    with (
-        stored.explaining_store_errors(),
+    with stored.explaining_store_errors():
+        if arguments.drop_name:
+            drop_name(url, name, arguments.drop_name)
         # Not `Monitor.open`, which would refuse settings that have grown past the limit.
-        closing(SharedBackend.for_export(url, name, stored_schema(url, name))) as backend,
-    ):
-        if arguments.drop:
-            backend.drop_settings(arguments.drop)
-        kept = backend.stored_settings()
-    print(f"{'id':8}  {'last announced':20}  settings")
+        with closing(SharedBackend.for_export(url, name, stored_schema(url, name))) as backend:
+            if arguments.drop:
+                backend.drop_settings(arguments.drop)
+            kept = backend.stored_settings()
+    lines = [f"{'id':8}  {'last announced':20}  settings"]
     for each in kept:
         announced = datetime.fromtimestamp(each.announced, UTC)
-        print(f"{each.id}  {announced:%Y-%m-%d %H:%M} UTC  {each.description}")
+        lines.append(f"{each.id}  {announced:%Y-%m-%d %H:%M} UTC  {each.description}")
+    lines += _service(backend.current()[1])
+    output.show("\n".join(shown(line, 2000) for line in lines))
     return 0
+
+
+def _service(terms: Terms) -> Iterator[str]:
+    spelt, schema = terms.profile.spelt(terms.schema), terms.schema
+    yield from ("", "The definition, which binds every process:")
+    yield f"  classes=[{', '.join(schema.classes)}]"
+    yield f"  by={list(schema.slice_names)}"
+    yield from (f"  {name}={spelt.pop(name)}" for name in DEFINITION)
+    yield from ("", "The service's other arguments, which the commands use:")
+    yield from (f"  {name}={text}" for name, text in spelt.items())
+    yield ""
+    if terms.service is None:
+        yield "No process of 0.3.0 or later has taken over, so these are inferred from the table."
+    else:
+        yield "Changes:"
+        yield from (f"  {format_instant(time)}  {text}" for time, text in terms.service.changes)

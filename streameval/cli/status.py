@@ -9,7 +9,7 @@ from streameval.backends.shared import SharedBackend
 from streameval.cli import output, stored
 from streameval.cli.errors import CommandError
 from streameval.monitor import SNAPSHOT_WAIT
-from streameval.reading.choice import stored_reader
+from streameval.reading.view import View
 from streameval.report import page, text
 from streameval.report.live import report_of
 from streameval.report.overview import Overview
@@ -26,13 +26,11 @@ def run(arguments: argparse.Namespace) -> int:
     with stored.explaining_store_errors():
         url, name = _monitor_named(arguments)
         schema = stored_schema(url, name)
-        # Not `Monitor.open`, which reads the store once for the settings and again for the counts.
         with closing(SharedBackend.for_export(url, name, schema)) as backend:
             backend.wait_until_read()
             if unread := backend.unread_reason():
                 raise CommandError(unread)
-            reader = stored_reader(name, schema, backend)
-            reader.catch_up(SNAPSHOT_WAIT)
+            reader = View(name, backend).catch_up(SNAPSHOT_WAIT)
             given = arguments.window
             window = given and reader.find_window(int(given) if given.isdecimal() else given)
             overview = Overview.of(reader, window or None)

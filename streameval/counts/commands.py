@@ -7,6 +7,7 @@ from streameval import codes
 from streameval.counts.state import MonitorState
 from streameval.errors import Reason
 from streameval.event import Event, SliceKey, new_event
+from streameval.runtime.clock import is_time
 
 Command = dict[str, Any]
 
@@ -54,7 +55,8 @@ class Row(NamedTuple):
         event.delay, event.copies, event.group = self.delay, self.copies, codes.TABLE_GROUP
         event.amount, event.flags = self.amount, self.flags
         event.previous, event.previous_time = self.previous, self.previous_time
-        event.predicted_at = self.time - max(self.delay, 0)
+        if is_time(self.time - self.delay):  # 0.2.0 has logged rows for which it is not
+            event.predicted_at = self.time - max(self.delay, 0)
         if self.slice_id != codes.WHOLE:
             event.slice = SliceKey(self.slice_id, tuple(self.values))
         return event
@@ -66,6 +68,10 @@ def reset_alarm(time: float, reference: float | None) -> Command:
 
 def remove_slice(slice_id: int, time: float) -> Command:
     return {"do": "remove_slice", "slice": slice_id, "time": time}
+
+
+def drop_name(position: int, time: float) -> Command:
+    return {"do": "drop_name", "position": position, "time": time}
 
 
 def add_counts(
@@ -80,6 +86,10 @@ def add_counts(
     return command | {"rows": short_rows, "books": join_counts[: codes.JOIN_COUNTS]}
 
 
+def with_rows(table: Command, rows: list[Event]) -> Command:
+    return add_counts(table["batch"], rows, table["books"], table["invalid"], table["time"])
+
+
 def events_of(command: Command) -> list[Event]:
     """The rows of its table, if it has one."""
     return [Row(*row).as_event() for row in command.get("rows", ())]
@@ -91,11 +101,14 @@ def apply(command: Command, state: MonitorState) -> None:
             state.reset_alarms(command["time"], command.get("reference"))
         case "remove_slice":
             state.remove_slice(command["slice"], command["time"])
+        case "drop_name":
+            state.drop_name(command["position"], command["time"])
         case "add_counts":
             _add_counts(command, state)
         case "feedback":
             if state.feedback is not None:
                 state.feedback.apply(command)
+                state.choose_tests()
         case unknown:
             raise ValueError(f"unknown command {unknown!r}")
 

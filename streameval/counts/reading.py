@@ -11,6 +11,16 @@ from streameval.metrics.snapshot import Snapshot
 from streameval.metrics.task import Task
 
 
+def sum_of(copies: Sequence[Mapping[str, Sequence[int]]]) -> Mapping[str, Sequence[int]]:
+    """Several scopes' copies from `Scope.read` as one. A scope may lack a series."""
+    if len(copies) == 1:
+        return copies[0]
+    return {
+        name: list(map(sum, zip(*(each[name] for each in copies if name in each), strict=True)))
+        for name in set().union(*copies)
+    }
+
+
 def snapshot_of(series: Mapping[str, Sequence[int]], task: Task, **fields: Any) -> Snapshot:
     """`series` is from `Scope.read`, and `fields` are the snapshot's that are not counts."""
     cells = tuple(series.get("outcomes") or [0] * len(task.classes) ** 2)

@@ -18,8 +18,9 @@ cdef class MonitorState(Sink):
     cdef readonly Scope whole
     cdef readonly AlarmSet alarms
     cdef readonly FeedbackTables feedback
-    cdef readonly object examples
-    cdef readonly dict slices, retired, errors, batch_ids
+    cdef readonly object examples, plan, deadlines
+    cdef public SliceKey unsliced
+    cdef readonly dict slices, retired, errors, batch_ids, window_starts
     cdef readonly object transitions
     cdef readonly long long[::1] join_counts, delays
     cdef readonly double delay_sum, last_label
@@ -27,6 +28,7 @@ cdef class MonitorState(Sink):
     cdef double[::1] delay_bounds
     cdef Event reused
 
+    @cython.locals(key=SliceKey)
     cdef int record(self, Event event) except -1
     @cython.locals(now=double, event=Event)
     cdef int update_now(self, int truth, int predicted, long long score, long long amount, SliceKey slice_key) except -1

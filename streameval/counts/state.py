@@ -6,21 +6,20 @@ from array import array
 from collections import deque
 from collections.abc import Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streameval import codes
 from streameval.alarms.alarm_set import AlarmSet
 from streameval.alarms.callbacks import Transition
-from streameval.alarms.kinds import AlarmSettings
+from streameval.counts.deadlines import Deadlines
 from streameval.counts.examples import Examples
+from streameval.counts.plan import Plan
 from streameval.counts.run import Run
 from streameval.counts.scope import Scope, ScopeSettings
-from streameval.counts.windows import Window
 from streameval.errors import Reason
-from streameval.event import OTHER_VALUE, Event, SliceKey, new_event
-from streameval.feedback.settings import FeedbackSettings
+from streameval.event import MISSING_VALUE, OTHER_VALUE, Event, SliceKey, new_event
 from streameval.feedback.tables import FeedbackTables
 from streameval.metrics.bins import DELAY_BOUNDS
 from streameval.runtime.arrays import fill, to_bytes, zeros
@@ -31,19 +30,11 @@ from streameval.sink import Sink
 MAX_RETIRED = 10_000
 
 
-class Plan(NamedTuple):
-    """What a state keeps up. In a store, that is all that any process has asked for."""
-
-    windows: tuple[Window, ...] = ()
-    alarms: tuple[AlarmSettings, ...] = ()
-    examples: int = 0
-    feedback: FeedbackSettings | None = None
-    feedback_spans: tuple[float, ...] = ()
-    feedback_alarms: tuple[AlarmSettings, ...] = ()
-
-
 class MonitorState(Sink):
-    """Whoever uses it holds its lock, whose callback is due when there are `transitions`."""
+    """All of one monitor's counts. Hold `lock` to use them.
+
+    Alarm changes are delivered when it is released.
+    """
 
     def __init__(self, classes: int, positive: int, clock: Clock, lock: Lock) -> None:
         self.scope_settings = ScopeSettings(classes, positive, clock)
@@ -52,6 +43,11 @@ class MonitorState(Sink):
         self.whole = Scope(self.scope_settings, codes.WHOLE, ())
         self.slices: dict[int, Scope] = {}
         self.max_slices = 0
+        self.unsliced: SliceKey | None = None  # takes the events from before the first slice name
+        self.plan = Plan()
+        self.deadlines = Deadlines()
+        # For each time window that began after the counting did, when. True marks `feedback`'s.
+        self.window_starts: dict[tuple[float, bool], float] = {}
         self.retired: dict[int, None] = {}
         self.alarms = AlarmSet(classes, positive, self.report)
         self.feedback: FeedbackTables | None = None
@@ -69,25 +65,39 @@ class MonitorState(Sink):
 
     def configure(self, plan: Plan, time: float) -> None:
         """Keep just what the plan has. What is new starts empty."""
-        self.scope_settings.sizes = [window.size for window in plan.windows if window.size]
-        self.scope_settings.spans = [window.span for window in plan.windows if window.span]
+        self._note_new_windows(plan, time)
+        self.plan, shape = plan, self.scope_settings
+        shape.sizes = [window.size for window in plan.windows if window.size]
+        shape.spans = [window.span for window in plan.windows if window.span]
         for scope in (self.whole, *self.slices.values()):
             scope.follow_settings()
         self.alarms.configure(plan.alarms)
         self.examples.resize(plan.examples)
-        self.reused.flags = 0 if plan.feedback is None else codes.FEEDBACK
-        if plan.feedback is None:
+        self.reused.flags = codes.FEEDBACK if plan.feedback else 0
+        if not plan.feedback:
             self.feedback = None
-            return
-        if self.feedback is None:
-            shape, switched_at = (
-                self.scope_settings,
-                time if any(self.whole.predictions()) else None,
-            )
+        elif self.feedback is None:
+            switched_at = time if any(self.whole.predictions()) else None
             self.feedback = FeedbackTables(
                 shape.classes, shape.positive, self.clock, self.report, switched_at
             )
-        self.feedback.configure(plan.feedback, plan.feedback_spans, plan.feedback_alarms)
+        if self.feedback is not None:
+            self.feedback.configure(plan.feedback, plan.feedback_spans, plan.feedback_alarms)
+        self.choose_tests()
+
+    def _note_new_windows(self, plan: Plan, time: float) -> None:
+        starts, kept = {}, _spans_of(self.plan)
+        for key in _spans_of(plan):
+            is_late = any(self.whole.predictions()) if key[1] else self.outcomes > 0
+            if key in self.window_starts or (is_late and key not in kept):
+                starts[key] = self.window_starts.get(key, time)
+        self.window_starts = starts
+
+    def choose_tests(self) -> None:
+        """Stop the test of each event for the alarms that only `feedback` has a use for."""
+        tables, wanted = self.feedback, self.plan.plain_figures
+        replaced = [each for each in self.plan.alarms if tables and tables.replaces(each)]
+        self.alarms.run_all_but([each for each in replaced if each.figure not in wanted])
 
     def record(self, event: Event) -> None:
         if event.kind == codes.RELEASE:
@@ -95,14 +105,16 @@ class MonitorState(Sink):
         elif event.flags & codes.DELAY_ONLY:
             if self.feedback is not None:
                 self.feedback.observe(event, codes.WHOLE)
-        elif event.kind == codes.CORRECTION:
-            self._correct(event, None if event.slice is None else self._origin(event.slice.id))
-        elif event.slice is None:
-            self._count(event, None)
-        elif event.kind <= codes.PREDICTION:
-            self._count(event, self._admit(event.slice, 1))
         else:
-            self._count(event, self._origin(event.slice.id))
+            key = self.unsliced if event.slice is None else event.slice
+            if event.kind == codes.CORRECTION:
+                self._correct(event, None if key is None else self._origin(key.id))
+            elif key is None:
+                self._count(event, None)
+            elif event.kind <= codes.PREDICTION:
+                self._count(event, self._admit(key, 1))
+            else:
+                self._count(event, self._origin(key.id))
 
     def update_now(
         self, truth: int, predicted: int, score: int, amount: int, slice_key: SliceKey | None
@@ -174,7 +186,7 @@ class MonitorState(Sink):
         self._pass_on(event, codes.WHOLE if scope is None else scope.slice_id)
 
     def _pass_on(self, event: Event, slice_id: int) -> None:
-        if event.flags & codes.FEEDBACK and self.feedback is not None:
+        if self.feedback is not None:
             self.feedback.observe(event, slice_id)
         if event.id is not None and event.kind >= codes.MATCH and self.examples.size:
             self.examples.observe(event, slice_id)
@@ -291,9 +303,10 @@ class MonitorState(Sink):
 
     def _scope_of_row(self, row: Event) -> Scope | None:
         predictions = row.copies if row.kind == codes.UPDATE else 0
-        if row.slice is None or (not predictions and row.slice.id in self.retired):
+        key = row.slice or self.unsliced
+        if key is None or (not predictions and key.id in self.retired):
             return None
-        return self._admit(row.slice, predictions)
+        return self._admit(key, predictions)
 
     def remove_slice(self, slice_id: int, time: float) -> None:
         if slice_id in self.slices:
@@ -305,6 +318,13 @@ class MonitorState(Sink):
             self.retired[slice_id] = None
             if len(self.retired) > MAX_RETIRED:
                 del self.retired[next(iter(self.retired))]
+
+    def drop_name(self, position: int, time: float) -> None:
+        """Retire the slices that have a value for one of the names."""
+        for slice_id, scope in list(self.slices.items()):
+            value = scope.values[position : position + 1]
+            if slice_id != codes.OTHER and value not in ((), (MISSING_VALUE,)):
+                self.remove_slice(slice_id, time)
 
     def scope(self, slice_id: int) -> Scope | None:
         return self.whole if slice_id == codes.WHOLE else self.slices.get(slice_id)
@@ -339,6 +359,8 @@ class MonitorState(Sink):
             "more_join_counts": any(counts[codes.JOIN_COUNTS :]) and counts[codes.JOIN_COUNTS :],
             "feedback": self.feedback and self.feedback.dump(),
             "examples": self.examples.dump(),
+            "deadlines": self.deadlines.dump(),
+            "window_starts": list(self.window_starts.items()),
         }
         return {key: value for key, value in optional.items() if value} | {
             "whole": self.whole.dump(),
@@ -364,7 +386,10 @@ class MonitorState(Sink):
         self.alarms.restore(state["alarms"])
         if self.feedback is not None:
             self.feedback.restore(state["feedback"])
+            self.choose_tests()
         self.examples.restore(state.get("examples", []))
+        self.window_starts = {tuple(key): time for key, time in state.get("window_starts", ())}
+        self.deadlines = Deadlines(*map(float, state.get("deadlines", ())))
         self.outcomes = state["outcomes"]
         self.add_join_counts([*array("q", state["books"]), *state.get("more_join_counts", ())])
         fill(self.delays, state["delays"])
@@ -372,3 +397,8 @@ class MonitorState(Sink):
         self.last_label = -inf if state["last_label"] is None else state["last_label"]
         self.errors = state["errors"]
         self.batch_ids = dict.fromkeys(state["batch_ids"])
+
+
+def _spans_of(plan: Plan) -> list[tuple[float, bool]]:
+    plain = [(window.span, False) for window in plan.windows if window.span]
+    return plain + [(span, True) for span in plan.feedback_spans]

@@ -12,6 +12,8 @@ from streameval.feedback import codes as layout
 from streameval.feedback.cohorts import CohortTable
 
 Floats = Any  # arrays of float64, which NumPy's own types lose track of at each index
+Groups = Sequence[Sequence[int]]
+"""Positions along the axis of scopes."""
 
 
 def aligned(
@@ -49,6 +51,10 @@ def share(part: Floats, whole: Floats, otherwise: float | Floats = 0.0) -> Float
     return np.divide(part, whole, out=np.full(shape, otherwise, np.float64), where=whole > 0)
 
 
+def sum_groups(values: Floats, groups: Groups, axis: int = -1) -> Floats:
+    return np.stack([values.take(np.array(each, int), axis).sum(axis) for each in groups], axis)
+
+
 class Cohorts:
     """One window of some scopes, of which the first is the whole.
 
@@ -79,6 +85,9 @@ class Cohorts:
 
     def during(self, chosen: Floats) -> "Cohorts":
         return Cohorts(self._sums[..., chosen], self._times[:, chosen], self._offsets, self.classes)
+
+    def summed(self, groups: Groups) -> "Cohorts":
+        return Cohorts(sum_groups(self._sums, groups, 1), self._times, self._offsets, self.classes)
 
     def has(self, block: int) -> bool:
         return block == layout.PREDICTIONS or self._offsets[block] > 0

@@ -10,6 +10,7 @@ from streameval.feedback.cohorts cimport CohortTable
 cdef class DelayTable:
     cdef readonly CohortTable table
     cdef public double start
+    cdef public int default_label
     cdef readonly double first_prediction
     cdef readonly double[::1] newest, came_late, came_on_time
     cdef int bins, bins_per_doubling

@@ -25,7 +25,8 @@ def history_table(step: int, clock: Clock) -> CohortTable:
 class DelayTable:
     """Labels by cohort, predicted class and bin of delay. It takes predictions from `start` on."""
 
-    def __init__(self, classes: int, clock: Clock) -> None:
+    def __init__(self, classes: int, default_label: int, clock: Clock) -> None:
+        self.default_label = default_label
         self.table = history_table(classes * BINS, clock)
         self.bins, self.bins_per_doubling = BINS, BINS_PER_DOUBLING
         self.start = -inf
@@ -56,7 +57,7 @@ class DelayTable:
             self.came_on_time[predicted] = now
 
     def copy(self) -> DelayTable:
-        other = DelayTable(len(self.newest), self.table.clock)
+        other = DelayTable(len(self.newest), self.default_label, self.table.clock)
         other.table, other.start = self.table.copy(), self.start
         other.first_prediction = self.first_prediction
         other.newest = array("d", self.newest)
@@ -76,7 +77,8 @@ class DelayTable:
         start, first = state["times"]
         self.start = -inf if start is None else start
         self.first_prediction = inf if first is None else first
-        if {len(each) for each in state["arrivals"]} != {len(self.newest)}:
+        is_whole = self.table.columns in (0, self.table.step)
+        if not is_whole or {len(each) for each in state["arrivals"]} != {len(self.newest)}:
             raise ValueError("the delays are of other classes")
         newest, came_late, came_on_time = [array("d", each) for each in state["arrivals"]]
         self.newest, self.came_late, self.came_on_time = newest, came_late, came_on_time

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.arrays import Cohorts, Floats, Groups, share, sum_groups
 from streameval.feedback.maturity import Maturity
 
 LABELS_PER_STRATUM = 50
@@ -27,6 +27,15 @@ class Projected:
     """By class and scope: predictions of which nothing can be said, and that `cells` leaves out."""
     maturity: Floats | None = None
     """By truth, class and scope: the share of the cell's eventual labels that is in."""
+
+    def summed(self, groups: Groups) -> "Projected":
+        """With one label more in each cell, so that a cell without any has a weight too."""
+        traffic = self.cells.sum(axis=0)
+        typical = share(sum_groups(traffic * self.weights, groups), sum_groups(traffic, groups), 1)
+        cells = sum_groups(self.cells, groups)
+        weights = _weights(sum_groups(self.cells * self.weights, groups), cells, typical)
+        amounts = None if self.amounts is None else sum_groups(self.amounts, groups)
+        return Projected(cells, weights, amounts, sum_groups(self.is_unlabelled, groups) > 0)
 
 
 def stratum_scales(

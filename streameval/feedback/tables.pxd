@@ -17,22 +17,26 @@ cdef class ScopeTables:
 
 @cython.final
 cdef class FeedbackTables:
-    cdef readonly object switched_at, settings, verdicts
+    cdef readonly object switched_at, verdicts
     cdef readonly tuple spans
     cdef readonly dict scopes
     cdef readonly ScopeTables whole, scores
-    cdef readonly DelayTable delays, earlier_delays
+    cdef readonly list delays
+    cdef readonly DelayTable earlier_delays
     cdef readonly double first_prediction
     cdef readonly long long[::1] offsets
     cdef readonly Py_ssize_t columns
-    cdef int classes, positive, default_label
-    cdef double start
-    cdef bint is_sliced
+    cdef int classes, positive, latest_label
+    cdef double start, first_unflagged
+    cdef bint is_sliced, is_sampled
     cdef Clock clock
 
     @cython.locals(block=Py_ssize_t)
     cpdef restore(self, state)
     cdef int observe(self, Event event, long long slice_id) except -1
+    cdef int _observe_unflagged(self, Event event, long long slice_id) except -1
+    @cython.locals(delays=DelayTable)
+    cdef int _observe(self, Event event, long long slice_id) except -1
     @cython.locals(scope=ScopeTables)
     cdef ScopeTables _slice(self, slice_id)
     @cython.locals(column=Py_ssize_t)

@@ -30,15 +30,29 @@ def window_table(span: float, step: int, clock: Clock) -> CohortTable:
 
 
 def tables_bytes(
-    settings: FeedbackSettings, spans: Sequence[float], classes: int, scopes: int, amounts: bool
+    wanted: Sequence[FeedbackSettings],
+    spans: Sequence[float],
+    classes: int,
+    scopes: int,
+    amounts: bool,
 ) -> int:
     """The most that a monitor's tables take, scores aside, which are a few MB."""
     clock = Clock(None)
     history_rows = history_table(1, clock).last_row + 1
     rows = history_rows + sum([window_table(span, 1, clock).last_row + 1 for span in spans])
     columns = (2 + amounts) * (2 * classes * classes + 2 * classes + 1)
-    delays = history_rows * classes * BINS if settings.kind == "reported" else 0
+    delays = history_rows * classes * BINS * len(_default_labels(wanted))
     return 8 * (scopes * rows * columns + delays)
+
+
+def _default_labels(wanted: Sequence[FeedbackSettings]) -> list[int]:
+    return list({each.default_label: None for each in wanted if each.kind == "reported"})
+
+
+def block_size(block: int, classes: int) -> int:
+    if block in (layout.PREDICTIONS, layout.PREDICTION_AMOUNTS):
+        return 2 * classes + 1
+    return {layout.EXPECTED: 4, layout.WITH_AMOUNT: 1}.get(block, classes * classes)
 
 
 class ScopeTables:
@@ -83,7 +97,11 @@ class ScopeTables:
 
 
 class FeedbackTables:
-    """`switched_at` is when a monitor that had counted already got `feedback`, or else None."""
+    """The cohorts of every scope, and the delays of labels.
+
+    They take every event, also while the monitor's definition has no `feedback`, so that a rollback
+    leaves no hole. `switched_at` is when a monitor that had counted already got them, or else None.
+    """
 
     def __init__(
         self,
@@ -96,57 +114,85 @@ class FeedbackTables:
         self.classes = classes
         self.positive = positive
         self.clock = clock
-        self.settings: FeedbackSettings | None = None
-        self.default_label = codes.NONE
+        self.latest_label = codes.NONE  # the default label of the settings that came last
+        self.is_sampled = False
         self.spans: tuple[float, ...] = ()
         self.verdicts = Verdicts(report, has_predecessors=switched_at is not None)
         self.switched_at = switched_at
         self.start = -inf if switched_at is None else switched_at
         self.first_prediction = inf
+        self.first_unflagged = inf  # the earliest prediction here that was made without `feedback`
         self.is_sliced = False
         self.offsets = small_zeros(layout.BLOCKS)  # of each block that is in use
-        self.offsets[layout.LABELS] = self.block_size(layout.PREDICTIONS)
-        self.columns = self.offsets[layout.LABELS] + self.block_size(layout.LABELS)
+        self.offsets[layout.LABELS] = block_size(layout.PREDICTIONS, classes)
+        self.columns = self.offsets[layout.LABELS] + block_size(layout.LABELS, classes)
         self.whole = self._new_scope()
         self.scopes = {codes.WHOLE: self.whole}
         self.scores = ScopeTables(
             CohortTable(86_400, 0, 0, layout.SCORE_RUNS * codes.SCORE_CELLS, clock), (), clock
         )
-        self.delays = DelayTable(classes, clock)
-        self.earlier_delays = DelayTable(classes, clock)  # from before the switch
+        self.delays: list[DelayTable] = []  # one for each default label
+        self.earlier_delays = DelayTable(classes, codes.NONE, clock)  # from before the switch
 
     def configure(
-        self, settings: FeedbackSettings, spans: Sequence[float], alarms: Sequence[AlarmSettings]
+        self,
+        wanted: Sequence[FeedbackSettings],
+        spans: Sequence[float],
+        alarms: Sequence[AlarmSettings],
     ) -> None:
-        if settings.default_label != self.default_label:  # other labels teach the delays now
-            self.delays = DelayTable(self.classes, self.clock)
-            if self.settings is not None:
-                self.delays.start = self.whole.history.newest * self.whole.history.seconds
-        self.settings, self.default_label = settings, settings.default_label
+        self.delays = [self.delays_for(label) for label in _default_labels(wanted)]
+        for each in wanted:
+            self.latest_label = each.default_label
+            if each.kind == "reported":
+                self.earlier_delays.default_label = each.default_label
+        self.is_sampled = "sampled" in [each.kind for each in wanted]
         self.spans = tuple(spans)
         for scope in (*self.scopes.values(), self.scores):
             scope.set_windows(self.spans)
         self.verdicts.configure(alarms)
 
-    def block_size(self, block: int) -> int:
-        if block in (layout.PREDICTIONS, layout.PREDICTION_AMOUNTS):
-            return 2 * self.classes + 1
-        return {layout.EXPECTED: 4, layout.WITH_AMOUNT: 1}.get(block, self.classes * self.classes)
+    def delays_for(self, default_label: int) -> DelayTable:
+        """If there are none, a table that learns from the coming predictions."""
+        for delays in self.delays:
+            if delays.default_label == default_label:
+                return delays
+        delays = DelayTable(self.classes, default_label, self.clock)
+        if self.first_prediction < inf:
+            delays.start = self.whole.history.newest * self.whole.history.seconds
+        return delays
 
     def observe(self, event: Event, slice_id: int) -> None:
         if event.flags & codes.DELAY_ONLY:
             self._teach(self.earlier_delays, event)
-        elif event.predicted_at >= self.start:
-            self._count(self.whole, event)
-            if slice_id != codes.WHOLE:
-                self._count(self._slice(slice_id), event)
-            elif self.is_sliced:
-                self._count(self._slice(REMOVED), event)
-            if event.score != codes.NONE and event.predicted != codes.NONE:
-                self._count_score(event)
-            if self.default_label != codes.NONE and _is_joined(event):
-                self._teach(self.delays, event)
-            self.first_prediction = min(self.first_prediction, event.predicted_at)
+        elif event.predicted_at < self.start:
+            pass
+        elif event.flags & codes.FEEDBACK:
+            self._observe(event, slice_id)
+        else:
+            self._observe_unflagged(event, slice_id)
+
+    def _observe_unflagged(self, event: Event, slice_id: int) -> None:
+        """Count an event whose prediction was made without `feedback`, if that is counted here."""
+        if event.kind <= codes.PREDICTION:
+            self.first_unflagged = min(self.first_unflagged, event.predicted_at)
+        elif event.kind == codes.MATCH and event.truth == codes.NONE:
+            event = event.copy()  # its outcome is held back, and that OUTCOME is passed over
+            event.truth, event.previous = event.previous, codes.NONE
+        if event.kind != codes.OUTCOME and event.predicted_at >= self.first_unflagged:
+            self._observe(event, slice_id)
+
+    def _observe(self, event: Event, slice_id: int) -> None:
+        self._count(self.whole, event)
+        if slice_id != codes.WHOLE:
+            self._count(self._slice(slice_id), event)
+        elif self.is_sliced:
+            self._count(self._slice(REMOVED), event)
+        if event.score != codes.NONE and event.predicted != codes.NONE:
+            self._count_score(event)
+        if _is_joined(event):
+            for delays in self.delays:
+                self._teach(delays, event)
+        self.first_prediction = min(self.first_prediction, event.predicted_at)
 
     def scope(self, slice_id: int) -> ScopeTables:
         """A slice that has no predictions here is empty."""
@@ -178,7 +224,7 @@ class FeedbackTables:
                 self._count_label(scope, event, event.truth, 1)
             if event.previous != codes.NONE:
                 self._count_label(scope, event, event.previous, -1)
-            if event.score != codes.NONE and self.default_label == codes.NONE:
+            if event.score != codes.NONE and self.is_sampled:
                 self._count_review(scope, event)
 
     def _count_label(self, scope: ScopeTables, event: Event, truth: int, sign: int) -> None:
@@ -197,7 +243,7 @@ class FeedbackTables:
     def _add(self, scope: ScopeTables, event: Event, block: int, column: int, value: float) -> None:
         if not self.offsets[block]:
             self.offsets[block] = self.columns
-            self.columns += self.block_size(block)
+            self.columns += block_size(block, self.classes)
         scope.history.add(event.predicted_at, self.offsets[block] + column, value)
 
     def _count_review(self, scope: ScopeTables, event: Event) -> None:
@@ -232,9 +278,9 @@ class FeedbackTables:
         """A label that silence would have given too says nothing of how long reports take."""
         delays.note_prediction(event.predicted_at)
         has_delay = event.delay >= 0 or event.kind == codes.CORRECTION
-        if has_delay and event.truth not in (codes.NONE, self.default_label):
+        if has_delay and event.truth not in (codes.NONE, delays.default_label):
             delays.add(event, event.time, 1)
-        if event.previous not in (codes.NONE, self.default_label):
+        if event.previous not in (codes.NONE, delays.default_label):
             delays.add(event, event.previous_time, -1)
 
     def replaces(self, alarm: AlarmSettings) -> bool:
@@ -261,25 +307,39 @@ class FeedbackTables:
             "blocks": [self.columns, *list(self.offsets)],
             "scopes": [[slice_id, scope.dump()] for slice_id, scope in self.scopes.items()],
             "scores": self.scores.dump(),
-            "delays": [self.delays.dump(), self.earlier_delays.dump()],
+            "delays": [self.delays_for(self.latest_label).dump(), self.earlier_delays.dump()],
             "verdicts": self.verdicts.dump(),
+            # The rest is optional: 0.2.0 neither writes it nor keeps it.
+            "first_unflagged": None if self.first_unflagged == inf else self.first_unflagged,
+            "other_delays": [
+                [each.default_label, each.dump()]
+                for each in self.delays
+                if each.default_label != self.latest_label
+            ],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.switched_at = state["switched_at"]
         self.start = -inf if self.switched_at is None else self.switched_at
-        first = state["first_prediction"]
+        first, unflagged = state["first_prediction"], state.get("first_unflagged")
         self.first_prediction = inf if first is None else first
-        self.columns = state["blocks"][0]
-        for block in range(layout.BLOCKS):
-            if not 0 <= state["blocks"][block + 1] < self.columns:
+        self.first_unflagged = inf if unflagged is None else unflagged
+        self.columns, *offsets = state["blocks"]
+        for block, offset in zip(range(layout.BLOCKS), offsets, strict=True):
+            if not 0 <= offset < self.columns:
                 raise ValueError("a block of cohort columns is out of range")
-            self.offsets[block] = state["blocks"][block + 1]
+            self.offsets[block] = offset
         for slice_id, stored in state["scopes"]:
             self._slice(slice_id).restore(stored)
         self.scores.restore(state["scores"])
-        self.delays.restore(state["delays"][0])
-        self.earlier_delays.restore(state["delays"][1])
+        latest, earlier = state["delays"]
+        by_label = {self.latest_label: latest, **dict(state.get("other_delays", ()))}
+        labels, self.delays = [each.default_label for each in self.delays], []
+        self.delays = [self.delays_for(label) for label in labels]
+        for delays in self.delays:
+            if delays.default_label in by_label:
+                delays.restore(by_label[delays.default_label])
+        self.earlier_delays.restore(earlier)
         self.verdicts.restore(state["verdicts"])
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from streameval import codes
 from streameval.errors import InvalidEvent
+from streameval.event import MISSING_VALUE
 from streameval.runtime.clock import is_time
 from streameval.values import batch_hint, is_missing, shown, unboxed
 
 MAX_ID_LENGTH = 256
 MAX_SLICE_VALUE_LENGTH = 1000
-MISSING_VALUE = "__missing__"
 EPOCH = np.datetime64(0, "s")
 SECOND = np.timedelta64(1, "s")
 

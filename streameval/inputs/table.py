@@ -13,6 +13,7 @@ from streameval.errors import InvalidEvent
 from streameval.event import Event, new_event
 from streameval.inputs.encoder import Encoder
 from streameval.inputs.scalars import event_time, id_text
+from streameval.runtime.clock import is_time
 from streameval.values import is_missing, shown
 
 MAX_ROWS = 1_000_000
@@ -126,6 +127,8 @@ def _row(
         if not isinstance(delay, Real) or not 0 <= float(delay) <= LONGEST:
             raise InvalidEvent(f"delay must be a number of seconds, 0 or more, not {shown(delay)}")
         row.delay = float(delay)
+        if not is_time(row.time - row.delay):
+            raise InvalidEvent(f"the timestamp {shown(time)}, less its delay, is too long ago")
     row.kind, row.copies = kind, _count(record.get("count"), "count")
     return row
 

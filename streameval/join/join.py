@@ -179,7 +179,7 @@ class Join(Sink):
         match = self._event_of(prediction, codes.MATCH, time, now)
         match.group, match.delay = group, max(time - prediction.time, 0.0)
         if held:
-            match.truth, match.id = codes.NONE, None
+            match.truth, match.previous, match.id = codes.NONE, truth, None
         else:
             prediction.flags |= codes.COUNTED
         if type(prediction) is DetailedEntry:

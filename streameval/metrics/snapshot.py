@@ -1,9 +1,10 @@
 """One window at one moment."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -298,6 +299,27 @@ class Snapshot:
             yield Figure("cost", self.cost)
         if has_positive and not math.isnan(self.roc_auc):
             yield Figure("ROC AUC", self.roc_auc, [("random", 0.5)])
+
+    def _rearranged(self, order: Sequence[int], task: Task) -> Self:
+        """With the class at each of these positions in turn. One past the end has no counts."""
+        return replace(self, _task=task, **self._moved(vars(self), order))
+
+    def _moved(self, fields: Mapping[str, Any], order: Sequence[int]) -> dict[str, Any]:
+        """Those of the fields that are laid out by class, in a new order."""
+        width, moved = len(self.classes), dict[str, Any]()
+        cells = [t * width + p if max(t, p) < width else None for t in order for p in order]
+        places = [at if at < width else None for at in order]
+        for names, positions, blank in (
+            (("_cells", "_unrounded", "_amounts"), cells, 0),
+            (("_weights",), cells, 1.0),
+            (("predictions",), places, 0),
+            (("_label_rates",), places, math.nan),
+        ):
+            for name in filter(fields.get, names):
+                moved[name] = tuple(blank if at is None else fields[name][at] for at in positions)
+        if observed := fields.get("_observed_fields"):
+            moved["_observed_fields"] = observed | self._moved(observed, order)
+        return moved
 
     @cached_property
     def _counted(self) -> Matrix:

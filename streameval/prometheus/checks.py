@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from numbers import Real
 
-from streameval.durations import UNITS, parse_duration
+from streameval.durations import parse_duration
 from streameval.settings import RESERVED_LABELS
 
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
@@ -34,12 +34,6 @@ def seconds(setting: str, value: str | timedelta) -> int:
     if length % 1:
         raise ValueError(f"{setting} must be a whole number of seconds, not {value!r}")
     return int(length)
-
-
-def format_duration(length: int) -> str:
-    """Seconds as Prometheus writes them, in the largest unit that divides them."""
-    unit = next(unit for unit in "dhms" if length % UNITS[unit] == 0)
-    return f"{length // UNITS[unit]:.0f}{unit}"
 
 
 def label_names(setting: str, labels: Iterable[str]) -> tuple[str, ...]:

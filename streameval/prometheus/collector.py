@@ -17,7 +17,7 @@ from prometheus_client.samples import Sample
 
 from streameval.errors import Reason, logger
 from streameval.prometheus.names import METRICS
-from streameval.reading.reader import Reader
+from streameval.reading.view import View
 
 if TYPE_CHECKING:
     from wsgiref.simple_server import WSGIServer
@@ -26,8 +26,8 @@ SCRAPE_WAIT = 1.5  # seconds that a scrape waits for stores, before it serves wh
 
 
 class MonitorCollector(Collector):
-    def __init__(self, readers: Callable[[], Iterable[Reader]]) -> None:
-        self._readers = readers
+    def __init__(self, views: Callable[[], Iterable[View]]) -> None:
+        self._views = views
 
     def describe(self) -> Iterable[Family]:
         return _families().values()
@@ -37,37 +37,37 @@ class MonitorCollector(Collector):
 
         families = _families()
         deadline = time.monotonic() + SCRAPE_WAIT
-        readers = list(self._readers())
-        _refresh(readers, deadline)
+        views = list(self._views())
+        _refresh(views, deadline)
         changed = []
-        for reader in readers:
-            with _shielded(reader):
-                changed += [reader] * reader.review_alarms()
+        for view in views:
+            with _shielded(view):
+                changed += [view] * view.reader.review_alarms()
         _refresh(changed, deadline)
-        for reader, samples in product(readers, (count_samples, health_samples)):
-            with _shielded(reader):
-                for family, name, labels, value in samples(reader):
+        for view, samples in product(views, (count_samples, health_samples)):
+            with _shielded(view):
+                for family, name, labels, value in samples(view.reader):
                     families[family].samples.append(Sample(name, labels, float(value)))
         return [family for family in families.values() if family.samples]
 
 
-def _refresh(readers: list[Reader], deadline: float) -> None:
+def _refresh(views: list[View], deadline: float) -> None:
     """Every store is asked before any is waited for."""
     waits = []
-    for reader in readers:
-        with _shielded(reader):
-            waits.append(reader.refresh())
+    for view in views:
+        with _shielded(view):
+            waits.append(view.refresh())
     for wait in waits:
         wait(deadline - time.monotonic())
 
 
 @contextmanager
-def _shielded(reader: Reader) -> Iterator[None]:
+def _shielded(view: View) -> Iterator[None]:
     """Keeps one monitor's fault from failing the scrape of everything else in the registry."""
     try:
         yield
     except Exception as error:
-        reader.report_fault(Reason.SCRAPE_FAULT, "could not be read for a scrape", error)
+        view.report_fault(Reason.SCRAPE_FAULT, "could not be read for a scrape", error)
 
 
 def _families() -> dict[str, Family]:
@@ -82,26 +82,26 @@ def _families() -> dict[str, Family]:
 
 
 _lock = threading.RLock()
-_exported: weakref.WeakKeyDictionary[CollectorRegistry, dict[str, Reader]]
+_exported: weakref.WeakKeyDictionary[CollectorRegistry, dict[str, View]]
 _exported = weakref.WeakKeyDictionary()
 
 
-def register(reader: Reader, registry: CollectorRegistry) -> None:
+def register(view: View, registry: CollectorRegistry) -> None:
     with _lock:
         if registry not in _exported:
-            readers: dict[str, Reader] = {}
-            registry.register(MonitorCollector(lambda: list(readers.values())))
-            _exported[registry] = readers
-        if _exported[registry].get(reader.name, reader) is not reader:
-            logger.warning("monitor %r replaces an earlier one of that name", reader.name)
-        _exported[registry][reader.name] = reader
+            views: dict[str, View] = {}
+            registry.register(MonitorCollector(lambda: list(views.values())))
+            _exported[registry] = views
+        if _exported[registry].get(view.name, view) is not view:
+            logger.warning("monitor %r replaces an earlier one of that name", view.name)
+        _exported[registry][view.name] = view
 
 
-def unregister(reader: Reader) -> None:
+def unregister(view: View) -> None:
     with _lock:
-        for readers in list(_exported.values()):
-            if readers.get(reader.name) is reader:
-                del readers[reader.name]
+        for views in list(_exported.values()):
+            if views.get(view.name) is view:
+                del views[view.name]
 
 
 _servers: "dict[tuple[int, str], tuple[CollectorRegistry, WSGIServer, threading.Thread]]" = {}
@@ -134,12 +134,12 @@ def serve(
     return server, thread
 
 
-def add_status_page(server: "WSGIServer", readers: Callable[[], Iterable[Reader]]) -> None:
+def add_status_page(server: "WSGIServer", views: Callable[[], Iterable[View]]) -> None:
     from streameval.report.web import StatusApp
 
     app = server.get_app()
     if app is not None and not isinstance(app, StatusApp):
-        server.set_app(StatusApp(readers, app))
+        server.set_app(StatusApp(views, app))
 
 
 def _start_server(

@@ -41,7 +41,7 @@ def count_samples(reader: Reader) -> Samples:
     """Undefined figures are left out."""
     common = _common_labels(reader)
     windows = (ALL_TIME, *reader.windows)
-    for scope in reader.scopes([codes.WHOLE, *reader.slice_ids()], windows):
+    for scope in reader.scopes([codes.WHOLE, *reader.slice_values()], windows):
         own = common | dict(zip(reader.by, scope.values, strict=False))
         for metric, labels, value in _scope_figures(scope, reader.task):
             if not isnan(value):
@@ -183,7 +183,7 @@ def _join_samples(reader: Reader, common: Labels) -> Samples:
     for metric, result, index, is_possible in (
         (names.PREDICTION_RESULTS, "skipped", codes.SKIPPED_PREDICTIONS, has_feedback),
         (names.LABEL_RESULTS, "skipped", codes.SKIPPED_LABELS, has_feedback),
-        (names.LABEL_RESULTS, "corrected", codes.CORRECTED_LABELS, settings and settings.relabel),
+        (names.LABEL_RESULTS, "corrected", codes.CORRECTED_LABELS, settings.relabel),
     ):
         if is_possible or join.counts[index]:
             yield metric.name, metric.name, common | {"result": result}, join.counts[index]

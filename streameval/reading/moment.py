@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streameval import codes
-from streameval.backends.backend import Backend
+from streameval.counts.state import MonitorState
 from streameval.durations import format_roughly
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, aligned
@@ -27,19 +27,20 @@ NO_HITS = (
 class Moment:
     """A monitor's tables as of `now`. Each is copied under the lock when it is first needed."""
 
-    def __init__(self, backend: Backend, settings: FeedbackSettings) -> None:
-        shape = backend.state.scope_settings
-        self._lock, self._classes, self._settings = backend.lock, shape.classes, settings
+    def __init__(self, state: MonitorState, settings: FeedbackSettings) -> None:
+        shape = state.scope_settings
+        self._lock, self._classes, self._settings = state.lock, shape.classes, settings
         self._copies: dict[Any, Cohorts] = {}
         self.now = shape.clock.read()
         with self._lock:
             # A store that has not been read has none.
-            self.tables: FeedbackTables = backend.state.feedback or FeedbackTables(
-                shape.classes, shape.positive, shape.clock, backend.state.report, None
+            self.tables: FeedbackTables = state.feedback or FeedbackTables(
+                shape.classes, shape.positive, shape.clock, state.report, None
             )
             self.slice_ids = [key for key in self.tables.scopes if key != codes.WHOLE]
             is_reported = self._settings.kind == "reported"
-            delays = is_reported and (self.tables.delays.copy(), self.tables.earlier_delays.copy())
+            own = is_reported and self.tables.delays_for(settings.default_label)
+            delays = own and (own.copy(), self.tables.earlier_delays.copy())
         self.maturity = None
         if delays:
             self.maturity = Maturity(

@@ -1,6 +1,6 @@
 """Reads a monitor under `feedback`, whose figures are projected and whose alarms it reviews."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,63 +11,93 @@ from streameval.alarms.diagnosis import Diagnosis
 from streameval.alarms.falls import Episode
 from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend
+from streameval.backends.terms import Terms
+from streameval.counts.state import MonitorState
 from streameval.counts.windows import Window
 from streameval.feedback import warnings
-from streameval.feedback.arrays import Cohorts
+from streameval.feedback.arrays import Cohorts, Groups
 from streameval.metrics.snapshot import Snapshot
-from streameval.metrics.task import Task
 from streameval.reading.moment import Moment
 from streameval.reading.projected_alarms import ProjectedAlarms
 from streameval.reading.projected_window import ProjectedWindow
 from streameval.reading.reader import Period, Reader, ScopeReading, alarm_fields
-from streameval.stores.profiles import Profile
 
 PERIODS = 16  # in a window's history; shorter ones would have too few labels
 
 
 class ProjectedReader(Reader):
-    def __init__(
-        self, name: str, task: Task, by: tuple[str, ...], profile: Profile, backend: Backend
-    ) -> None:
-        super().__init__(name, task, by, profile, backend)
-        assert profile.feedback is not None
-        self.feedback = profile.feedback
-        self._alarms = ProjectedAlarms(backend, self.feedback, task)
+    def __init__(self, name: str, backend: Backend, state: MonitorState, terms: Terms) -> None:
+        super().__init__(name, backend, state, terms)
+        assert terms.profile.feedback is not None
+        self.feedback = terms.profile.feedback
+        self._alarms = ProjectedAlarms(backend, self.feedback, self.task)
 
     def _moment(self) -> Moment:
-        return Moment(self.backend, self.feedback)
+        return Moment(self.state, self.feedback)
 
-    def scopes(self, slice_ids: Iterable[int], windows: Sequence[Window]) -> Iterator[ScopeReading]:
-        moment, wanted, alarms = self._moment(), list(slice_ids), self.alarms
+    def sums(
+        self, groups: Sequence[Sequence[int]], windows: Sequence[Window]
+    ) -> Iterator[ScopeReading | None]:
+        if any(window.size for window in windows):
+            yield from self._with_count_windows(groups, windows)
+            return
+        moment, wanted = self._moment(), [key for group in groups for key in group]
         needs_all = moment.maturity is None and codes.WHOLE in wanted
         loaded = [key for key in wanted if key != codes.WHOLE]
         if needs_all:
             loaded = list(dict.fromkeys(moment.slice_ids + loaded))
         positions = {key: position for position, key in enumerate([codes.WHOLE, *loaded])}
+        rows = [[positions[key] for key in group] for group in groups]
+        summed = [[0], *rows] if any(len(each) != 1 for each in rows) else None
         projected = [
-            self._project(moment, window, moment.cohorts(window.span, loaded), needs_all, True)
+            self._project(
+                moment, window, moment.cohorts(window.span, loaded), needs_all, True, summed
+            )
             for window in windows
         ]
         found_warnings = self._warnings(moment)
         notes = self._notes(found_warnings)
-        for slice_id in wanted:
-            if (found := self._copy(slice_id, (), alarms)) is not None:
-                reading = found[0]
-                fields = alarm_fields(alarms, reading.alarms)
-                position = positions[slice_id]
-                reading.snapshots.extend(
-                    each.snapshot(position, notes, **fields) for each in projected
+        by_window = [(*self._window_notes(window), *notes) for window in windows]
+        for number, group in enumerate(groups):
+            if (found := self._copy(group, ())) is None:
+                yield None
+                continue
+            reading, position = found[0], 1 + number if summed else rows[number][0]
+            fields = alarm_fields(self.alarms, reading.alarms)
+            for each, said in zip(projected, by_window, strict=True):
+                reading.snapshots.append(each.snapshot(position, said, **fields))
+            yield reading._replace(warnings=found_warnings)
+
+    def _with_count_windows(
+        self, groups: Sequence[Sequence[int]], windows: Sequence[Window]
+    ) -> Iterator[ScopeReading | None]:
+        """A process without `feedback` of its own may have some. They cannot be projected."""
+        counted = super().sums(groups, [each for each in windows if each.size])
+        timed = self.sums(groups, [each for each in windows if not each.size])
+        for plain, projected in zip(counted, timed, strict=True):
+            yield (
+                plain
+                and projected
+                and projected._replace(
+                    snapshots=[(plain if w.size else projected).snapshots.pop(0) for w in windows]
                 )
-                yield reading._replace(warnings=found_warnings)
+            )
 
     def _project(
-        self, moment: Moment, window: Window, cohorts: Cohorts, has_all: bool, with_scores: bool
+        self,
+        moment: Moment,
+        window: Window,
+        cohorts: Cohorts,
+        has_all: bool,
+        with_scores: bool,
+        groups: Groups | None = None,
     ) -> ProjectedWindow:
         return ProjectedWindow(
             self.task,
             window,
             cohorts,
             has_all_slices=has_all and bool(moment.slice_ids),
+            groups=groups,
             scores=moment.scores(window.span) if with_scores else None,
             maturity=moment.maturity,
             default_label=self.feedback.default_label,
@@ -108,22 +138,24 @@ class ProjectedReader(Reader):
         return {reason: text for reason, text in found.items() if text}
 
     def review_alarms(self) -> bool:
-        return self._alarms.review([alarm for alarm in self.alarms if alarm.needs_labels])
+        return self._alarms.review(
+            self.state, [alarm for alarm in self.alarms if alarm.needs_labels]
+        )
 
     def _alarm_states(self, alarm: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
-        if self._alarms.replaces(alarm):
-            return self._alarms.states(alarm, slice_id)
-        return self.backend.state.alarms.read(alarm, slice_id)
+        if self._alarms.replaces(self.state, alarm):
+            return self._alarms.states(self.state, alarm, slice_id)
+        return self.state.alarms.read(alarm, slice_id)
 
     def episodes(self, alarm: AlarmSettings) -> list[Episode]:
-        if self._alarms.replaces(alarm):
-            return self._alarms.episodes(alarm)
+        if self._alarms.replaces(self.state, alarm):
+            return self._alarms.episodes(self.state, alarm)
         return super().episodes(alarm)
 
     def _diagnose(self, alarm: AlarmSettings) -> Diagnosis | None:
-        if not self._alarms.replaces(alarm):
+        if not self._alarms.replaces(self.state, alarm):
             return super()._diagnose(alarm)
-        found = self._alarms.fall(alarm)
+        found = self._alarms.fall(self.state, alarm)
         if found is None:
             return None
         fall, scale = found

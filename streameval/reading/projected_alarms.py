@@ -10,6 +10,7 @@ from streameval.alarms.alarm_set import AlarmState
 from streameval.alarms.falls import Episode, Fall
 from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend
+from streameval.counts.state import MonitorState
 from streameval.feedback.review import Review, splits
 from streameval.feedback.settings import FeedbackSettings
 from streameval.feedback.tables import REMOVED
@@ -40,16 +41,15 @@ class ProjectedAlarms:
         self._references: dict[AlarmSettings, References] = {}
         self._last = LastReview()
 
-    def replaces(self, alarm: AlarmSettings) -> bool:
+    def replaces(self, state: MonitorState, alarm: AlarmSettings) -> bool:
         """False while the alarm from before the switch to `feedback` still runs."""
-        tables = self._backend.state.feedback
+        tables = state.feedback
         return tables is not None and tables.replaces(alarm)
 
-    def review(self, alarms: list[AlarmSettings]) -> bool:
+    def review(self, state: MonitorState, alarms: list[AlarmSettings]) -> bool:
         """Weigh the evidence, and say whether that has changed an alarm."""
         backend, last, started = self._backend, self._last, time.monotonic()
         with backend.lock:
-            state = backend.state
             if state.feedback is None or not alarms or not self._watched:
                 return False
             counts = state.outcomes, list(state.join_counts), state.whole.predictions()
@@ -57,8 +57,8 @@ class ProjectedAlarms:
         is_recent = abs(state.clock.read() - last.time) < REVIEW_EVERY and verdicts == last.verdicts
         if is_recent and (counts == last.counts or started < last.rest_until):
             return False
-        moment = Moment(backend, self._settings)
-        commands = [command for alarm in alarms for command in self._review(alarm, moment)]
+        moment = Moment(state, self._settings)
+        commands = [command for alarm in alarms for command in self._review(state, alarm, moment)]
         if not backend.status().up:  # its news is old, and its commands would pile up
             return False
         rest = 5 * (time.monotonic() - started) if len(moment.slice_ids) > MANY_SLICES else 0
@@ -67,8 +67,10 @@ class ProjectedAlarms:
             backend.command(command)
         return bool(commands)
 
-    def _review(self, alarm: AlarmSettings, moment: Moment) -> list[dict[str, Any]]:
-        kept = self._records(alarm)
+    def _review(
+        self, state: MonitorState, alarm: AlarmSettings, moment: Moment
+    ) -> list[dict[str, Any]]:
+        kept = self._records(state, alarm)
         if kept is None:
             return []
         references: References = {}
@@ -84,35 +86,36 @@ class ProjectedAlarms:
                 references = {key: reference for key, reference in pairs if not isnan(reference)}
                 commands = [each for each in review.commands() if each["slice"] != REMOVED]
         self._references[alarm] = references
-        if not kept.is_running and (references or not self._has_predecessor(alarm, moment)):
+        if not kept.is_running and (references or not self._has_predecessor(state, alarm, moment)):
             commands.insert(0, start_command(alarm))
         return commands
 
-    def _has_predecessor(self, alarm: AlarmSettings, moment: Moment) -> bool:
-        plain = (each for each in self._backend.profiles() if each.feedback is None)
-        had_one = any(old.figure == alarm.figure for profile in plain for old in profile.alarms)
+    def _has_predecessor(self, state: MonitorState, alarm: AlarmSettings, moment: Moment) -> bool:
+        had_one = alarm.figure in state.plan.plain_figures
         return had_one or moment.now - (moment.tables.switched_at or moment.now) > SETTINGS_KEPT
 
-    def _records(self, alarm: AlarmSettings) -> AlarmRecords | None:
+    def _records(self, state: MonitorState, alarm: AlarmSettings) -> AlarmRecords | None:
         with self._backend.lock:
-            tables = self._backend.state.feedback
+            tables = state.feedback
             kept = None if tables is None else tables.verdicts.alarms.get(alarm)
             return kept and kept._replace(records=dict(kept.records))
 
-    def states(self, alarm: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
+    def states(
+        self, state: MonitorState, alarm: AlarmSettings, slice_id: int
+    ) -> dict[int, AlarmState]:
         """The caller holds the lock."""
-        tables, references = self._backend.state.feedback, self._references.get(alarm, {})
+        tables, references = state.feedback, self._references.get(alarm, {})
         states = {} if tables is None else tables.verdicts.read(alarm, slice_id, self._watched)
         return {
-            index: state._replace(
-                reference=references.get((slice_id, index), state.reference),
-                is_waiting=(slice_id, index) not in references and not state.is_open,
+            index: each._replace(
+                reference=references.get((slice_id, index), each.reference),
+                is_waiting=(slice_id, index) not in references and not each.is_open,
             )
-            for index, state in states.items()
+            for index, each in states.items()
         }
 
-    def episodes(self, alarm: AlarmSettings) -> list[Episode]:
-        kept = self._records(alarm)
+    def episodes(self, state: MonitorState, alarm: AlarmSettings) -> list[Episode]:
+        kept = self._records(state, alarm)
         found = [
             Episode(index, each.since, each.opened_at, each.closed_at, each.reference)
             for (slice_id, index), record in (kept.records if kept else {}).items()
@@ -121,9 +124,9 @@ class ProjectedAlarms:
         ]
         return sorted(found, key=lambda each: (each.closed_at is None, each.opened_at))
 
-    def fall(self, alarm: AlarmSettings) -> tuple[Fall, float] | None:
+    def fall(self, state: MonitorState, alarm: AlarmSettings) -> tuple[Fall, float] | None:
         """The latest, as `AlarmSet.fall` chooses it, and how many positives a trial stands for."""
-        kept = self._records(alarm)
+        kept = self._records(state, alarm)
         if kept is None or not kept.records:
             return None
         falls = [
@@ -132,7 +135,7 @@ class ProjectedAlarms:
         ]
         is_open, is_whole, _, slice_id, index = max(falls)
         *earlier, opening = kept.records[slice_id, index].history
-        moment = Moment(self._backend, self._settings)
+        moment = Moment(state, self._settings)
         labelling, cohorts = moment.labelling(moment.slice_ids)
         middles = (cohorts.starts + cohorts.ends) / 2
         is_during = (middles >= opening.since) & (middles < (opening.until or inf))

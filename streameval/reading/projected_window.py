@@ -9,7 +9,7 @@ from streameval import codes
 from streameval.counts.reading import estimate_of
 from streameval.counts.windows import Window
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.arrays import Cohorts, Floats, Groups, share
 from streameval.feedback.curves import project_scores, split_scores
 from streameval.feedback.maturity import Maturity
 from streameval.feedback.projection import project_reported, project_sampled
@@ -28,7 +28,10 @@ Unknown = tuple[str, str]
 
 
 class ProjectedWindow:
-    """`maturity` is given under "reported", and `obstacle` if no report can be projected yet."""
+    """The projected figures of some scopes or, with `groups`, of the sum of each group of them.
+
+    `maturity` is given under "reported", and `obstacle` if no report can be projected yet.
+    """
 
     def __init__(
         self,
@@ -37,15 +40,19 @@ class ProjectedWindow:
         cohorts: Cohorts,
         *,
         has_all_slices: bool,
+        groups: Groups | None = None,
         scores: Floats | None = None,
         maturity: Maturity | None = None,
         default_label: int = codes.NONE,
         obstacle: Unknown | None = None,
     ) -> None:
+        parts, cohorts = cohorts, cohorts if groups is None else cohorts.summed(groups)
         self._task, self._window, self._cohorts, self._scores = task, window, cohorts, scores
         self._curve, self._default_label, self._obstacle = maturity, default_label, obstacle
         if maturity is None:
-            self._projected = project_sampled(cohorts, sum_slices=has_all_slices)
+            # Each slice may have its own rate of review, so it is projected before it is added.
+            projected = project_sampled(parts, sum_slices=has_all_slices)
+            self._projected = projected if groups is None else projected.summed(groups)
         else:
             self._projected = project_reported(cohorts, maturity, default_label)
         self._totals = cohorts.predictions.sum(axis=-1)

@@ -1,24 +1,27 @@
 """Reads a monitor whose figures are counts of what has happened."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from streameval import codes
 from streameval.alarms.alarm_set import AlarmState
 from streameval.alarms.falls import Episode, Fall
 from streameval.alarms.kinds import AlarmSettings, RecallDrop
 from streameval.backends.backend import Backend, Status
-from streameval.counts.reading import snapshot_of
+from streameval.backends.terms import Terms
+from streameval.counts.reading import snapshot_of, sum_of
+from streameval.counts.state import MonitorState
 from streameval.counts.windows import ALL_TIME, BUCKETS_PER_SPAN, Window
-from streameval.errors import RateLimitedLog, Reason, logger
+from streameval.errors import logger
 from streameval.feedback.warnings import uneven_by_class
 from streameval.metrics.formulas import ratio
 from streameval.metrics.matrix import Matrix
 from streameval.metrics.snapshot import Snapshot
-from streameval.metrics.task import Task
+from streameval.reading import coverage
 from streameval.reading.evictions import EvictionWatch
 from streameval.settings import parse_window
-from streameval.stores.profiles import Profile
 
 if TYPE_CHECKING:
     from streameval.alarms.diagnosis import Diagnosis
@@ -59,51 +62,44 @@ class Period(NamedTuple):
 
 
 class Reader:
-    def __init__(
-        self, name: str, task: Task, by: tuple[str, ...], profile: Profile, backend: Backend
-    ) -> None:
-        self.name, self.task, self.by, self.profile = name, task, by, profile
-        self.windows, self.backend = profile.windows, backend
-        self.log = RateLimitedLog(name)
-        self._own_alarms = profile.alarms
-        self._evictions = profile.join and EvictionWatch(profile.join)
+    """Makes snapshots and diagnoses under one set of terms. Classes are in the stored order."""
+
+    def __init__(self, name: str, backend: Backend, state: MonitorState, terms: Terms) -> None:
+        self.name, self.backend, self.terms, self._state = name, backend, terms, state
+        self.task, self.by, self.profile = terms.task, terms.by, terms.profile
+        self.windows, self.alarms = terms.profile.windows, terms.alarms
+        self._evictions = EvictionWatch(terms.profile.join)
+        self._difference = terms.difference()
         self._logged: set[str] = set()
         self._eviction_note()
 
+    @property
+    def state(self) -> MonitorState:
+        """The latest that these terms fit."""
+        state, terms = self.backend.current()
+        if terms is self.terms:
+            self._state = state
+        return self._state
+
     def find_window(self, window: object) -> Window:
         """The window that is meant by a size, a label, or any spelling of its span."""
-        wanted, known = parse_window(window), (ALL_TIME, *self.windows)
+        wanted, known = parse_window(window), [ALL_TIME, *self.windows]
+        if self.terms.is_guest:  # it can also read those of other processes
+            known += [each for profile in self.backend.profiles() for each in profile.windows]
         if wanted in known:
             return wanted
         for each in known:
             if (each.size, each.span) == (wanted.size, wanted.span):
                 return each
-        labels = ", ".join(each.label for each in known)
+        labels = ", ".join(dict.fromkeys(each.label for each in known))
         raise ValueError(f"monitor {self.name!r} has no window {window!r}; it has {labels}")
-
-    @property
-    def alarms(self) -> tuple[AlarmSettings, ...]:
-        """A process that names none reads those that the store's other processes have."""
-        stored = (alarm for profile in self.backend.profiles() for alarm in profile.alarms)
-        return self._own_alarms or tuple({alarm.figure: alarm for alarm in stored}.values())
-
-    def refresh(self) -> Callable[[float], None]:
-        """Start bringing the state up to date. The result waits for that, up to some seconds."""
-        return self.backend.refresh()
-
-    def catch_up(self, seconds: float) -> None:
-        """Bring the state and the alarms up to date, as far as that can be done in time."""
-        self.backend.wait_until_read()
-        self.refresh()(seconds)
-        if self.review_alarms():
-            self.refresh()(seconds)
 
     def review_alarms(self) -> bool:
         """Let alarms that do not follow each event catch up, and say whether one has changed."""
         return False
 
     def now(self) -> float:
-        return self.backend.state.clock.read()
+        return self.state.clock.read()
 
     def status(self) -> Status:
         return self.backend.status()
@@ -112,77 +108,117 @@ class Reader:
     def store_id(self) -> str | None:
         return self.backend.store_id
 
-    def report_fault(self, reason: Reason, message: str, error: Exception) -> None:
-        self.backend.count_error(reason)
-        self.log.warn(reason, message, error)
-
-    def slice_ids(self) -> list[int]:
-        with self.backend.lock:
-            return list(self.backend.state.slices)
-
     def slice_values(self) -> dict[int, tuple[str, ...]]:
+        """Each slice's value for every name, by its id."""
         with self.backend.lock:
-            return {key: scope.values for key, scope in self.backend.state.slices.items()}
+            scopes = list(self.state.slices.values()) if self.by else []
+        values_of = self.terms.schema.slice_values
+        return {each.slice_id: values_of(each.slice_id, each.values) for each in scopes}
+
+    def own_slices(self) -> dict[tuple[str, ...], list[int]]:
+        """The ids of the slices, by their values for just this process's names."""
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for slice_id, values in self.slice_values().items():
+            if own := self.terms.own_values(slice_id, values):
+                groups.setdefault(own, []).append(slice_id)
+        return groups
+
+    def ids_of(self, values: tuple[str, ...]) -> list[int]:
+        """The slices that have these values for this process's names; with none, the whole."""
+        if values and not self.terms.has_stored_names:
+            return self.own_slices().get(values, [])
+        return [self.terms.stored_key(values).id if values else codes.WHOLE]
 
     def scopes(self, slice_ids: Iterable[int], windows: Sequence[Window]) -> Iterator[ScopeReading]:
         """A slice that has no predictions is left out."""
-        warnings, alarms = self.warnings(), self.alarms
+        return filter(None, self.sums([[each] for each in slice_ids], windows))
+
+    def sums(
+        self, groups: Sequence[Sequence[int]], windows: Sequence[Window]
+    ) -> Iterator[ScopeReading | None]:
+        """The sum of each group of slices, or None if it has no predictions."""
+        warnings = self.warnings()
         notes = self._notes(warnings)
-        for slice_id in slice_ids:
-            if (found := self._copy(slice_id, windows, alarms)) is not None:
-                reading, copies, totals = found
-                fields = alarm_fields(alarms, reading.alarms)
-                fields["_label_rates"] = tuple(map(ratio, totals.predicted, reading.predictions))
-                reading.snapshots.extend(
-                    snapshot_of(copy, self.task, window=window.label, _notes=notes, **fields)
-                    for window, copy in zip(windows, copies, strict=True)
-                )
-                yield reading._replace(warnings=warnings)
+        by_window = [(*self._window_notes(window), *notes) for window in windows]
+        for group in groups:
+            if (found := self._copy(group, windows)) is None:
+                yield None
+                continue
+            reading, copies, totals = found
+            fields = alarm_fields(self.alarms, reading.alarms)
+            fields["_label_rates"] = tuple(map(ratio, totals.predicted, reading.predictions))
+            for window, copy, said in zip(windows, copies, by_window, strict=True):
+                said = (*coverage.unfilled(window, copy["outcomes"], totals.total), *said)
+                snapshot = snapshot_of(copy, self.task, window=window.label, _notes=said, **fields)
+                reading.snapshots.append(snapshot)
+            yield reading._replace(warnings=warnings)
 
     def _copy(
-        self, slice_id: int, windows: Sequence[Window], alarms: Sequence[AlarmSettings]
+        self, group: Sequence[int], windows: Sequence[Window]
     ) -> tuple[ScopeReading, list[Any], Matrix] | None:
         """A reading that has no snapshots yet, the windows' counts, and the all-time outcomes."""
         with self.backend.lock:
-            scope = self.backend.state.scope(slice_id)
-            if scope is None:
+            scopes = list(filter(None, map(self.state.scope, group)))
+            if not scopes:
                 return None
-            totals = scope.read(None, None)
+            totals = sum_of([each.read(None, None) for each in scopes])
             copies = [
-                totals if each == ALL_TIME else scope.read(each.size, each.span) for each in windows
+                totals if window == ALL_TIME else sum_of([s.read(*window[1:]) for s in scopes])
+                for window in windows
             ]
-            first_seen, predictions = scope.first_seen(), scope.predictions()
-            states = {alarm.figure: self._alarm_states(alarm, slice_id) for alarm in alarms}
+            first_seen = scopes[0].first_seen() if len(scopes) == 1 else None
+            predictions = list(map(sum, zip(*(each.predictions() for each in scopes), strict=True)))
+            states = {
+                alarm.figure: _open_first([self._alarm_states(alarm, s.slice_id) for s in scopes])
+                for alarm in self.alarms
+            }
         outcomes = Matrix(totals["outcomes"])
         counters = outcomes if first_seen is None else Matrix(first_seen)
         abstentions = totals["abstained"][1] if "abstained" in totals else 0
-        reading = ScopeReading(scope.values, [], counters, predictions, abstentions, states)
-        return reading, copies, outcomes
+        values = self.terms.schema.slice_values(scopes[0].slice_id, scopes[0].values)
+        return (
+            ScopeReading(values, [], counters, predictions, abstentions, states),
+            copies,
+            outcomes,
+        )
 
     def _alarm_states(self, alarm: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
         """The caller holds the lock."""
-        state = self.backend.state
-        if not self._own_alarms and state.feedback is not None and state.feedback.replaces(alarm):
+        state = self.state
+        if (
+            not (self.terms.service or self.profile.alarms)
+            and state.feedback is not None
+            and state.feedback.replaces(alarm)
+        ):
             return state.feedback.verdicts.read(alarm, slice_id, self.task.reported)
         return state.alarms.read(alarm, slice_id)
 
-    def snapshot(self, slice_id: int, window: Window) -> Snapshot:
-        for scope in self.scopes([slice_id], [window]):
-            return scope.snapshots[0]
-        return snapshot_of(
-            {},
-            self.task,
-            window=window.label,
-            alarm_open=False,
-            _notes=self._notes(self.warnings()),
-        )
+    def snapshots(self, groups: Sequence[Sequence[int]], window: Window) -> Iterator[Snapshot]:
+        """Of the sum of each group of slices, with this process's classes first."""
+        order = None if self.terms.has_stored_classes else self.terms.own_order()
+        for scope in self.sums(groups, [window]):
+            snapshot = scope.snapshots[0] if scope else self._empty(window)
+            yield snapshot if order is None else snapshot._rearranged(*order)
+
+    def _empty(self, window: Window) -> Snapshot:
+        notes = self._notes(self.warnings())
+        return snapshot_of({}, self.task, window=window.label, alarm_open=False, _notes=notes)
+
+    def covered_seconds(self, window: Window) -> float | None:
+        """How much of its span a window covers, if it was added later and is not yet full."""
+        return coverage.covered_seconds(self.state, window, self.profile.feedback is not None)
+
+    def _window_notes(self, window: Window) -> Iterable[str]:
+        if self.backend.unread_reason():
+            return ()
+        return coverage.notes(self.state, window, self.profile)
 
     def history(self, window: Window) -> list[Period]:
         """The whole's figures over a time window, oldest first. Other windows have no history."""
         if window.span is None:
             return []
         with self.backend.lock:
-            buckets = self.backend.state.whole.history(window.span)
+            buckets = self.state.whole.history(window.span)
         return [
             Period(
                 start,
@@ -194,20 +230,24 @@ class Reader:
 
     def join(self) -> JoinReading:
         with self.backend.lock:
-            state = self.backend.state
+            state = self.state
             last_label = None if state.last_label == -inf else state.last_label
             return JoinReading(
                 list(state.join_counts), list(state.delays), state.delay_sum, last_label
             )
 
-    def examples(self, slice_id: int, outcome: str) -> list[str]:
+    def examples(self, slice_ids: Iterable[int], outcome: str) -> list[str]:
+        """The latest ids, taken from each slice in turn."""
         with self.backend.lock:
-            return self.backend.state.examples.newest(slice_id, outcome)
+            lists = [self.state.examples.newest(each, outcome) for each in slice_ids]
+        return [each for row in zip_longest(*lists) for each in row if each][
+            : self.profile.examples
+        ]
 
     def episodes(self, alarm: AlarmSettings) -> list[Episode]:
         """The latest openings of an alarm over all traffic."""
         with self.backend.lock:
-            return self.backend.state.alarms.episodes(alarm)
+            return self.state.alarms.episodes(alarm)
 
     def diagnose(self) -> "Diagnosis | None":
         alarm = next((each for each in self.alarms if isinstance(each, RecallDrop)), None)
@@ -215,7 +255,7 @@ class Reader:
 
     def _diagnose(self, alarm: AlarmSettings) -> "Diagnosis | None":
         with self.backend.lock:
-            fall = self.backend.state.alarms.fall(alarm)
+            fall = self.state.alarms.fall(alarm)
         return fall and self._explain(fall)
 
     def _explain(self, fall: Fall) -> "Diagnosis":
@@ -226,7 +266,7 @@ class Reader:
     def warnings(self) -> dict[str, str]:
         """Why the labels make the figures doubtful: a sentence for each reason that applies."""
         with self.backend.lock:
-            whole = self.backend.state.whole
+            whole = self.state.whole
             predictions, cells = whole.predictions(), whole.outcomes.read(None, None)
         text = uneven_by_class(predictions, Matrix(cells).predicted, self.task.names)
         return {"uneven_by_class": text} if text else {}
@@ -241,12 +281,18 @@ class Reader:
         for topic in found.keys() - self._logged:
             self._logged.add(topic)
             logger.warning("monitor %r: %s", self.name, found[topic])
-        return tuple(found.values())
+        return (*found.values(), *filter(None, [self._difference]))
 
     def _eviction_note(self) -> str | None:
-        if self._evictions is None or self.backend.unread_reason():
+        if self.backend.unread_reason():
             return None
-        return self._evictions.note(self.join().counts, self.backend.state.clock.latest)
+        return self._evictions.note(self.join().counts, self.state.clock.latest)
+
+
+def _open_first(states: list[dict[int, AlarmState]]) -> dict[int, AlarmState]:
+    """For each class, the state of some slices' alarms: open if any is."""
+    first, *others = states
+    return first | {i: each for by_class in others for i, each in by_class.items() if each.is_open}
 
 
 def alarm_fields(alarms: Sequence[AlarmSettings], states: AlarmStates) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import weakref
 
 from streameval.errors import Reason
-from streameval.reading.reader import Reader
+from streameval.reading.view import View
 from streameval.runtime import forks
 from streameval.runtime.background import BackgroundLoop
 
@@ -11,16 +11,16 @@ INTERVAL = 2.0
 
 
 class Reviewer(forks.ForkAware):
-    """It ends when it is stopped, or when nobody holds the reader any more.
+    """It ends when it is stopped, or when nobody holds the view any more.
 
     After a fork it goes on in the parent. uWSGI's master has no threads, so there it waits for the
     fork, and runs in each worker.
     """
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = weakref.ref(reader)
-        self._loop = BackgroundLoop(f"streameval {reader.name} alarms", self._review, lambda: None)
-        self._loop.interval, self._loop.may_stop = INTERVAL, lambda: self._reader() is None
+    def __init__(self, view: View) -> None:
+        self._view = weakref.ref(view)
+        self._loop = BackgroundLoop(f"streameval {view.name} alarms", self._review, lambda: None)
+        self._loop.interval, self._loop.may_stop = INTERVAL, lambda: self._view() is None
         self._is_due = True
         self._start_if_due()
         self.watch_forks()
@@ -38,10 +38,10 @@ class Reviewer(forks.ForkAware):
 
     def _review(self) -> bool:
         forks.notice()  # waits until the backend, too, has caught up on a fork
-        if (reader := self._reader()) is not None:
+        if (view := self._view()) is not None:
             try:
-                reader.review_alarms()
+                view.reader.review_alarms()
             except Exception as error:
                 message = "its alarms could not be reviewed"
-                reader.report_fault(Reason.CALLBACK_FAULT, message, error)
+                view.report_fault(Reason.CALLBACK_FAULT, message, error)
         return False

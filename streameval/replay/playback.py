@@ -284,8 +284,7 @@ def monitor_settings(
 
 
 def join_counts(monitor: se.Monitor) -> list[int]:
-    monitor.snapshot()  # which catches up with the clock and the store
-    return monitor._reader.join().counts
+    return monitor._refresh().join().counts
 
 
 def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:

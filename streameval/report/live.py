@@ -17,7 +17,11 @@ MAX_CHARTED_CLASSES = 200  # a history copies a whole matrix for each of its per
 
 
 def report_of(overview: Overview, *, with_chart: bool = True) -> Report:
-    reader, current, window = overview.reader, overview.current, _described(overview.window)
+    reader, current, window = (
+        overview.reader,
+        overview.current,
+        _described(overview, overview.window),
+    )
     names, parts = reader.task.names, list[Part | None]()
     classes = []
     if len(names) > 2 or reader.task.positive is None:
@@ -38,9 +42,14 @@ def report_of(overview: Overview, *, with_chart: bool = True) -> Report:
     return Report(shown(reader.name), subtitle, overview.verdict(), _figures(overview), parts)
 
 
-def _described(window: Window) -> str:
+def _described(overview: Overview, window: Window) -> str:
+    """What a window holds, which is less than its name says until one that was added is full."""
     if window.size is not None:
-        return f"the last {window.size:,} outcomes"
+        held, in_all = (overview.snapshots[each].observed.n for each in (window, ALL_TIME))
+        part = f"{held:,} of " if held < min(window.size, in_all) else ""
+        return f"the last {part}{window.size:,} outcomes"
+    if (seconds := overview.reader.covered_seconds(window)) is not None:
+        return f"the last {format_roughly(seconds)} of a window of {window.label}"
     return "all time" if window == ALL_TIME else f"the last {window.label}"
 
 
@@ -76,7 +85,7 @@ def _timeline(overview: Overview, classes: list[tables.Group]) -> Timeline | Lin
     periods = reader.history(window)
     if not periods:
         advice = 'This chart needs a time window, such as windows=["1h"].'
-        reason = f"There is no outcome in {_described(window)}." if timed else advice
+        reason = f"There is no outcome in {_described(overview, window)}." if timed else advice
         return Lines("Recall over time", [reason])
 
     if task.positive is not None:
@@ -111,7 +120,7 @@ def _timeline(overview: Overview, classes: list[tables.Group]) -> Timeline | Lin
         if each.class_index in drawn and (each.closed_at or end) >= start
     ]
     references = [a.state.reference for a in overview.alarms if a[:2] == ("recall", drawn[0])]
-    title = f"Recall over {_described(window)}"
+    title = f"Recall over {_described(overview, window)}"
     return Timeline(title, True, places, series, next(iter(references), math.nan), spans)
 
 

@@ -42,7 +42,8 @@ class Overview:
     @classmethod
     def of(cls, reader: Reader, window: Window | None = None) -> "Overview":
         """By default, of the first window that has outcomes."""
-        windows, ids = [*reader.windows, ALL_TIME], reader.slice_values()
+        asked = [window] if window not in (None, ALL_TIME, *reader.windows) else []
+        windows, ids = [*reader.windows, *filter(None, asked), ALL_TIME], reader.slice_values()
         whole, *parts = reader.scopes([codes.WHOLE, *ids], windows)
         snapshots = dict(zip(windows, whole.snapshots, strict=True))
         window = window or next((w for w in reader.windows if snapshots[w].n), windows[0])
@@ -94,17 +95,16 @@ class Overview:
         return sorted(found, key=lambda index: classes[index] != blamed)
 
     def examples(self, outcome: str) -> list[str]:
-        return self.reader.examples(codes.WHOLE, outcome)[: self.reader.profile.examples]
+        return self.reader.examples([codes.WHOLE], outcome)
 
     def missed_in(self, cause: Cause) -> list[str]:
         """The latest false negatives of the slices that a cause covers, a few from each."""
         covered = [
-            self.reader.examples(key, "fn")
+            key
             for key, each in self.slices.items()
             if cause.slice.items() <= set(zip(self.reader.by, each.values, strict=True))
         ]
-        by_age = sorted(((age, id_) for ids in covered for age, id_ in enumerate(ids)))
-        return [id_ for _, id_ in by_age[: self.reader.profile.examples]]
+        return self.reader.examples(covered, "fn")
 
     def label_counts(self) -> dict[str, dict[str, int]]:
         counts = self.join.counts

@@ -11,7 +11,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.errors import Reason
 from streameval.metrics.printout import number
-from streameval.reading.reader import Reader
+from streameval.reading.view import View
 from streameval.report import page
 from streameval.report.live import report_of
 from streameval.report.overview import Overview
@@ -41,11 +41,11 @@ class StatusApp:
 
     def __init__(
         self,
-        readers: Callable[[], Iterable[Reader]],
+        views: Callable[[], Iterable[View]],
         fallback: WSGIApplication,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._readers, self._fallback, self._clock = readers, fallback, clock
+        self._views, self._fallback, self._clock = views, fallback, clock
         self._pages: dict[tuple[str | None, Window | None], _Cached] = {}
         self._lock = threading.Lock()  # however many people watch, one page is made at a time
 
@@ -61,66 +61,65 @@ class StatusApp:
         return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]
 
     def _answer(self, query: dict[str, str]) -> tuple[str, str]:
-        readers = {each.name: each for each in sorted(self._readers(), key=lambda r: r.name)}
-        name = query.get("model", next(iter(readers)) if len(readers) == 1 else None)
+        views = {each.name: each for each in sorted(self._views(), key=lambda r: r.name)}
+        name = query.get("model", next(iter(views)) if len(views) == 1 else None)
         window = None
         try:
-            if name is not None and name not in readers:
+            if name is not None and name not in views:
                 raise ValueError(f"there is no monitor {name!r}")
             if name is not None and "window" in query:
-                windows = {each.label: each for each in readers[name].windows}
-                window = windows.get(query["window"]) or readers[name].find_window(query["window"])
+                windows = {each.label: each for each in views[name].reader.windows}
+                window = windows.get(query["window"]) or views[name].reader.find_window(
+                    query["window"]
+                )
         except ValueError as error:
             verdict = Verdict("unknown", f"Not found: {shown(str(error), 300)}.")
-            menus = {"monitor": _monitor_links(readers, None)}
+            menus = {"monitor": _monitor_links(views, None)}
             return "404 Not Found", page.as_html(Report("streameval", "", verdict, {}, [], menus))
         with self._lock:
             now = self._clock()
             self._pages = {key: each for key, each in self._pages.items() if each.expires > now}
             if (name, window) not in self._pages:
-                status, html = _render(readers, name, window)
+                status, html = _render(views, name, window)
                 took = self._clock() - now
                 expires = now + took + max(CACHE_SECONDS, REST_PER_WORK * took)
                 self._pages[name, window] = _Cached(status, html, expires)
             return self._pages[name, window][:2]
 
 
-def _render(readers: dict[str, Reader], name: str | None, window: Window | None) -> tuple[str, str]:
-    menus = {"monitor": _monitor_links(readers, name)} if readers else {}
+def _render(views: dict[str, View], name: str | None, window: Window | None) -> tuple[str, str]:
+    menus = {"monitor": _monitor_links(views, name)} if views else {}
     status = "200 OK"
     if name is None:
-        report = _list(readers)
-    elif (overview := _overview(readers[name], window)) is None:
+        report = _list(views)
+    elif (overview := _overview(views[name], window)) is None:
         verdict = Verdict("unknown", "This monitor could not be read. The log says why.")
         status, report = "500 Internal Server Error", Report(shown(name), "", verdict, {}, [])
     else:
         report = report_of(overview)
         menus["window"] = [
             Link(w.label, f"?{_query(model=name, window=w.label)}", w == overview.window)
-            for w in (*readers[name].windows, ALL_TIME)
+            for w in (*overview.reader.windows, ALL_TIME)
         ]
-        if len(readers) == 1:
+        if len(views) == 1:
             del menus["monitor"]
     return status, page.as_html(report._replace(menus=menus, refresh_seconds=REFRESH_SECONDS))
 
 
-def _overview(reader: Reader, window: Window | None) -> Overview | None:
+def _overview(view: View, window: Window | None) -> Overview | None:
     try:
-        reader.refresh()(STORE_WAIT)
-        if reader.review_alarms():
-            reader.refresh()(STORE_WAIT)
-        return Overview.of(reader, window)
+        return Overview.of(view.catch_up(STORE_WAIT), window)
     except Exception as error:
-        reader.report_fault(Reason.SCRAPE_FAULT, "could not be read for /status", error)
+        view.report_fault(Reason.SCRAPE_FAULT, "could not be read for /status", error)
         return None
 
 
-def _list(readers: dict[str, Reader]) -> Report:
-    if not readers:
+def _list(views: dict[str, View]) -> Report:
+    if not views:
         return Report("Monitors", "", Verdict("unknown", "There is no monitor yet."), {}, [])
     rows, alarmed = [], []
-    for name, reader in readers.items():
-        if (overview := _overview(reader, None)) is None:
+    for name, view in views.items():
+        if (overview := _overview(view, None)) is None:
             rows.append([shown(name), "It could not be read.", "", "", ""])
             continue
         verdict, now = overview.verdict(), overview.current
@@ -132,8 +131,8 @@ def _list(readers: dict[str, Reader]) -> Report:
     return Report("Monitors", "", summary, {}, [table])
 
 
-def _monitor_links(readers: dict[str, Reader], current: str | None) -> list[Link]:
-    links = [Link(shown(name), f"?{_query(model=name)}", name == current) for name in readers]
+def _monitor_links(views: dict[str, View], current: str | None) -> list[Link]:
+    links = [Link(shown(name), f"?{_query(model=name)}", name == current) for name in views]
     return [Link("all", "?", current is None), *links]
 
 

@@ -12,7 +12,7 @@ from pyspark.sql import functions as sf
 from streameval.metrics.bins import DELAY_BOUNDS, EDGES
 from streameval.monitor import Monitor
 from streameval.settings import Settings
-from streameval.spark.buckets import with_buckets
+from streameval.spark.buckets import Cuts, with_buckets
 from streameval.spark.columns import MICROS
 from streameval.spark.events import slice_fields
 from streameval.spark.expressions import with_bin
@@ -47,12 +47,12 @@ def waiting_since() -> Column:
 
 def count_groups(facts: DataFrame, monitor: Monitor) -> DataFrame:
     """The groups of every `Table`. `facts` has also the `deadline` that follows `waiting_since`."""
-    settings = monitor.settings
-    entries, buckets = with_buckets(_entries(facts, settings), monitor)
+    settings, cuts = monitor.settings, Cuts.of(monitor)
+    entries, buckets = with_buckets(_entries(facts, settings, cuts.has_feedback), cuts)
     is_timed = _is_in(Table.PREDICTIONS, Table.OUTCOMES)
     delay_bin = sf.expr(" + ".join(f"int(delay > {bound}D)" for bound in DELAY_BOUNDS))
     time = sf.max("time")
-    if settings.feedback is not None:  # its cohorts begin with the first prediction
+    if cuts.has_feedback:  # its cohorts begin with the first prediction
         time = sf.when(is_timed, sf.min("time")).otherwise(time)
     amount = sf.sum(sf.col("amount").cast("decimal(18)"))  # a sum of longs could overflow
     return (
@@ -74,7 +74,7 @@ def count_groups(facts: DataFrame, monitor: Monitor) -> DataFrame:
     )
 
 
-def _entries(facts: DataFrame, settings: Settings) -> DataFrame:
+def _entries(facts: DataFrame, settings: Settings, has_feedback: bool) -> DataFrame:
     """A row for each table that an event adds to, blank in the columns which that table lacks."""
     is_match, is_label = Verdict.MATCHED.holds(), sf.col("is_label")
     is_first = ~Verdict.INVALID.holds() & ~Verdict.DUPLICATE.holds()
@@ -87,7 +87,7 @@ def _entries(facts: DataFrame, settings: Settings) -> DataFrame:
     is_predicted = _is_in(Table.PREDICTIONS, Table.OUTCOMES)
     is_labelled = _is_in(Table.OUTCOMES, Table.DELAYS)
     # Under `feedback`, an outcome belongs to the time of its prediction.
-    outcome_time = "label_time" if settings.feedback is None else "prediction_time"
+    outcome_time = "prediction_time" if has_feedback else "label_time"
     time = (
         sf.when(_is_in(Table.OUTCOMES), sf.col(outcome_time))
         .when(_is_in(Table.DELAYS), sf.col("label_time"))

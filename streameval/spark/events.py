@@ -45,17 +45,22 @@ def slice_fields(settings: Settings) -> dict[str, str]:
     return {f"slice_{number}": name for number, name in enumerate(settings.by)}
 
 
-def _refuse_unsupported(settings: Settings) -> None:
-    if settings.feedback == "reported":
+def refuse_definition(feedback: str | None, relabel: bool) -> None:
+    """These may be the process's own, or those of the stored monitor, which bind it."""
+    if feedback == "reported":
         raise ValueError(
             "Spark cannot honour feedback='reported', as it does not hand back a prediction that "
             "times out. Record these predictions and labels on the monitor itself, with a store"
         )
-    if settings.relabel:
+    if relabel:
         raise ValueError(
             "Spark cannot honour relabel, as its join keeps an id's first label and takes the rest "
             "for duplicates. Leave it unset, and send only each id's final label"
         )
+
+
+def _refuse_unsupported(settings: Settings) -> None:
+    refuse_definition(settings.feedback, settings.relabel)
     if settings.examples:
         raise ValueError(
             "Spark cannot honour examples, as only counts reach the monitor, and no ids. "

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 import struct
 import zlib
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from streameval.runtime.threads import interruptible
 from streameval.stores.store import TooNew, Write
 
 STORE_VERSION = 1
-NEWEST_VERSION = 2  # of a monitor's data
+NEWEST_VERSION = 3  # of a monitor's data
 KEY_BYTES = 16
 
 
@@ -222,9 +223,9 @@ def version_needed(events: list[Event], command: dict[str, Any] | None) -> int:
     return version
 
 
-def upgraded_epoch(epoch: str, version: int) -> str:
-    """Every write checks the epoch, so a new one stops the workers that read the old version."""
-    return f"{history_of(epoch)}.{version}"
+def upgraded_epoch(epoch: str) -> str:
+    """A new epoch, which every call checks, so that all workers read the monitor again."""
+    return f"{history_of(epoch)}.{secrets.token_hex(4)}"
 
 
 def history_of(epoch: str) -> str:
@@ -232,10 +233,11 @@ def history_of(epoch: str) -> str:
     return epoch.partition(".")[0]
 
 
-def upgrade_entry(version: int) -> bytes:
+def upgrade_entry(version: int, command: dict[str, Any] | None = None) -> bytes:
     """The log entry that an upgrade appends. A reader of version 1 cannot get past it."""
-    command = {"do": f"upgrade to format version {version}"}
-    notes = {"version": version, "upgrade": True, "max_slices": 0, "command": command}
+    unknown = {"do": f"upgrade to format version {version}"}
+    notes = {"version": version, "upgrade": True, "max_slices": 0, "command": unknown}
+    notes |= {"then": command} if command else {}
     return _framed(json.dumps(notes)) + bytes(JOIN_COUNTS.size)
 
 
@@ -572,7 +574,7 @@ def decode_entry(entry: bytes, classes: int) -> LogEntry:
     notes = json.loads(text)
     version = _version_of(notes)
     if "upgrade" in notes:
-        notes, version = {}, 1
+        notes, version = {"command": notes["then"]} if "then" in notes else {}, 1
     counts = JOIN_COUNTS if version == 1 else ALL_JOIN_COUNTS
     ids, rows = (b"", rest[counts.size :]) if version == 1 else _unframed(rest[counts.size :])
     slices = {each: SliceKey(each, tuple(values)) for each, values in notes.get("slices", ())}

@@ -1,112 +1,42 @@
-"""A monitor's settings as a store keeps them: a schema that is fixed, and profiles that vary."""
+"""The arguments of a `Monitor` as a store keeps them, with each class as its position."""
 
-import ast
 import json
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from streameval import codes
 from streameval.alarms.kinds import KINDS, AlarmSettings, RecallDrop
-from streameval.counts.state import Plan
+from streameval.counts.plan import Plan
 from streameval.counts.windows import Window
+from streameval.durations import format_duration, parse_duration
 from streameval.feedback.settings import FeedbackSettings
 from streameval.join.join import JoinSettings
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.costs import Costs
-from streameval.settings import MAX_CLASSES, Settings, parse_window
-from streameval.stores.format import decode_schema, encode_schema
-from streameval.stores.store import Refused
+from streameval.pickles import keep_old_path
+from streameval.settings import (
+    DEFAULT_LABEL_TIMEOUT,
+    DEFAULT_MAX_PENDING,
+    DEFAULT_MAX_SLICES,
+    Settings,
+    parse_window,
+)
+from streameval.stores.schema import Schema, Unparsed
+from streameval.values import shown
 
+# The defaults, which also stand for those of a profile from 0.1.0, as that stores none.
+UNSTATED_JOIN = JoinSettings(parse_duration(DEFAULT_LABEL_TIMEOUT), DEFAULT_MAX_PENDING, codes.NONE)
+# The arguments that say what a monitor's counts mean, and so bind every process.
+DEFINITION = ("feedback", "label_timeout", "default_label", "relabel", "max_pending", "max_slices")
 
-@dataclass(frozen=True)
-class Schema:
-    """What stored counts mean. Monitors that share them must agree on it."""
-
-    classes: tuple[str, ...]
-    names: tuple[str, ...]
-    positive: int
-    by: tuple[str, ...]
-
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        classes = tuple(map(_identity, settings.classes))
-        positive = settings.index_of(settings.positive)
-        return cls(classes, settings.task().names, positive, settings.by)
-
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        try:
-            fields = decode_schema(text).fields
-            classes, names = tuple(fields["classes"]), tuple(fields["names"])
-            if not max(2, fields["positive"] + 1) <= len(classes) == len(names) <= MAX_CLASSES:
-                raise ValueError("its classes are out of range")
-            return cls(classes, names, max(int(fields["positive"]), -1), tuple(fields["by"]))
-        except (ValueError, KeyError, TypeError) as error:
-            raise Refused(f"it is corrupt: a monitor's schema is unreadable ({error})") from None
-
-    @property
-    def values(self) -> tuple[Hashable, ...]:
-        """The classes as the service has them, as far as their text tells."""
-        return tuple(map(_class, self.classes))
-
-    def to_json(self, version: int) -> str:
-        return encode_schema(asdict(self), version)
-
-    def require(self, stored: Self, name: str) -> None:
-        for what, theirs, ours in (
-            ("classes", f"[{', '.join(stored.classes)}]", f"[{', '.join(self.classes)}]"),
-            ("the positive class", stored._positive_text(), self._positive_text()),
-            ("slice names", list(stored.by), list(self.by)),
-        ):
-            if theirs != ours:
-                raise Refused(
-                    f"it holds {name!r} with {what} {theirs}, and this monitor has {ours}; "
-                    "declare the same, in the same order, to share it, or use another name"
-                )
-
-    def _positive_text(self) -> str:
-        return "None" if self.positive < 0 else self.classes[self.positive]
-
-
-def _identity(value: Hashable) -> str:
-    """Text that is the same for equal classes, in any process."""
-    if isinstance(value, Unparsed):
-        return value.text
-    if isinstance(value, str):
-        return repr(str.__str__(value))
-    if isinstance(value, Real):
-        return repr(float(value)) if value % 1 else repr(value.__floor__())
-    if isinstance(value, frozenset):
-        return "{" + ", ".join(sorted(map(_identity, value))) + "}"
-    if isinstance(value, tuple):
-        return "(" + ", ".join(map(_identity, value)) + ")"
-    return str(value)
-
-
-def _class(identity: str) -> Hashable:
-    """The value with this identity or, for one that has no literal, its text."""
-    with suppress(ValueError, SyntaxError, TypeError):
-        value = ast.literal_eval(identity)
-        if isinstance(value, str | int | float | bytes | tuple) and _identity(value) == identity:
-            return value
-    return Unparsed(identity)
-
-
-class Unparsed(NamedTuple):
-    """Stands for a stored class, such as a member of an enum, that only its program can make."""
-
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
+keep_old_path(__name__, Unparsed)
 
 
 @dataclass(frozen=True)
 class Profile:
-    """The settings that may change between deploys, and that other processes need to know."""
+    """The arguments that may change between deploys. The defaults are those of `Monitor`."""
 
     windows: tuple[Window, ...] = ()
     alarms: tuple[AlarmSettings, ...] = ()
@@ -114,9 +44,8 @@ class Profile:
     threshold: float = 0.5
     feedback: FeedbackSettings | None = None
     examples: int = 0
-    # A release that knows only version 1 leaves these out.
-    join: JoinSettings | None = None
-    max_slices: int | None = None
+    join: JoinSettings = UNSTATED_JOIN
+    max_slices: int = DEFAULT_MAX_SLICES
 
     @property
     def key(self) -> Hashable:
@@ -130,89 +59,83 @@ class Profile:
         prices_amounts = (
             isinstance(self.costs, Costs) and _cost_fields(self.costs).keys() - OUTCOMES
         )
-        relabels = self.join is not None and self.join.relabel
-        is_new = self.feedback or self.examples or has_other_alarms or prices_amounts or relabels
-        return 2 if is_new else 1
+        is_new = self.feedback or self.examples or has_other_alarms or prices_amounts
+        return 2 if is_new or self.join.relabel else 1
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: Settings, places: Sequence[int]) -> Self:
+        """`places` has the stored position of each of the settings' classes."""
+        costs, join = settings.task().costs, settings.join()
+        if isinstance(costs, Mapping):
+            costs = {(places[t], places[p]): cost for (t, p), cost in costs.items()}
+        if join.default_label != codes.NONE:
+            join = join._replace(default_label=places[join.default_label])
+        feedback = settings.feedback_settings()
         return cls(
             windows=settings.windows,
             alarms=tuple(sorted(settings.alarms, key=lambda each: list(KINDS).index(each.figure))),
-            costs=settings.task().costs,
+            costs=costs,
             threshold=settings.threshold,
-            feedback=settings.feedback_settings(),
+            feedback=feedback and feedback._replace(default_label=join.default_label),
             examples=settings.examples,
-            join=settings.join(),
+            join=join,
             max_slices=settings.max_slices,
         )
 
+    def under(self, service: Self) -> Self:
+        """These arguments, bound by the definition in the service's."""
+        join = service.join._replace(keeps_ids=self.join.keeps_ids or service.join.keeps_ids)
+        if service.feedback is None:
+            join = join._replace(timeout=self.join.timeout)
+            if self.feedback is None:  # or else it belongs to a `feedback` that does not apply
+                join = join._replace(default_label=self.join.default_label)
+        return replace(self, feedback=service.feedback, join=join, max_slices=service.max_slices)
+
+    def parts(self) -> list[Self]:
+        """What to announce. `feedback` has no count windows, so those go in a part without it."""
+        counted = tuple(window for window in self.windows if window.size)
+        if self.feedback is None or not counted:
+            return [self]
+        timed = tuple(window for window in self.windows if window.span)
+        return [replace(self, windows=timed), type(self)(counted, max_slices=self.max_slices)]
+
+    def plan(self) -> Plan:
+        return Plan.of(self.windows, self.alarms, self.examples, self.feedback)
+
     def as_arguments(self, schema: Schema) -> dict[str, Any]:
-        """The arguments of `Monitor` that give this profile, as far as it has them."""
-        classes = schema.values
-        arguments: dict[str, Any] = {
+        """The arguments of `Monitor` that give this profile."""
+        classes, join, costs = schema.values, self.join, self.costs
+        alarms = self.alarms
+        if not schema.slice_names:  # the last may have been dropped
+            alarms = tuple(replace(each, per_slice=False) for each in alarms)
+        if isinstance(costs, Mapping):
+            costs = {(classes[t], classes[p]): c for (t, p), c in costs.items()}  # type: ignore[misc]
+        return {
             "classes": classes,
             "positive": None if schema.positive < 0 else classes[schema.positive],
-            "by": schema.by,
+            "by": tuple(schema.slice_names),
             "windows": [window.label for window in self.windows],
-            "alarm": self.alarms[0] if len(self.alarms) == 1 else self.alarms,
-            "costs": self.costs,
+            "alarm": alarms[0] if len(alarms) == 1 else alarms,
+            "costs": costs,
             "threshold": self.threshold,
             "examples": self.examples,
             "feedback": self.feedback and self.feedback.kind,
+            "label_timeout": timedelta(seconds=join.timeout),
+            "default_label": None if join.default_label < 0 else classes[join.default_label],
+            "relabel": join.relabel and not any(window.size for window in self.windows),
+            "max_pending": join.max_pending,
+            "max_slices": self.max_slices,
         }
-        if isinstance(self.costs, Mapping):
-            arguments["costs"] = {(classes[t], classes[p]): c for (t, p), c in self.costs.items()}
-        if self.max_slices is not None:
-            arguments["max_slices"] = self.max_slices
-        if (join := self.join) is not None:
-            arguments |= {
-                "label_timeout": timedelta(seconds=join.timeout),
-                "max_pending": join.max_pending,
-                "default_label": None if join.default_label < 0 else classes[join.default_label],
-                "relabel": join.relabel and not any(window.size for window in self.windows),
-            }
-        return arguments
 
-    @classmethod
-    def merged(cls, profiles: Sequence[Self]) -> Self:
-        """Every window, and of the rest whatever was set last.
-
-        A job that leaves `feedback` out does not switch it off for those who read the monitor.
-        """
-        merged = cls()
-        for each in [each for each in profiles if each.feedback] or profiles:
-            alarms = {alarm.figure: alarm for alarm in merged.alarms + each.alarms}
-            merged = replace(
-                each,
-                windows=tuple(dict.fromkeys(merged.windows + each.windows)),
-                alarms=tuple(alarms.values()),
-                costs=merged.costs if each.costs is None else each.costs,
-                examples=each.examples or merged.examples,
-                # A job that only sends labels has neither, and may not name the timeout either.
-                join=(each.join if each.windows or each.alarms else None)
-                or merged.join
-                or each.join,
-            )
-        return merged
-
-    @classmethod
-    def plan(cls, profiles: Sequence[Self]) -> Plan:
-        """What a state keeps up for all these profiles."""
-        plain = [each for each in profiles if each.feedback is None]
-        projected = [each for each in profiles if each.feedback is not None]
-        windows = cls.merged(projected).windows
-        return Plan(
-            windows=cls.merged(plain).windows,
-            # Under `feedback` too, as an alarm from before the switch runs until it is replaced.
-            alarms=tuple(alarm for each in profiles for alarm in each.alarms),
-            examples=max([0, *(each.examples for each in profiles)]),
-            feedback=cls.merged(projected).feedback,
-            feedback_spans=tuple(window.span for window in windows if window.span),
-            feedback_alarms=tuple(
-                alarm for each in projected for alarm in each.alarms if alarm.needs_labels
-            ),
-        )
+    def spelt(self, schema: Schema) -> dict[str, str]:
+        """Each argument as it might be typed."""
+        arguments = self.as_arguments(schema)
+        del arguments["classes"], arguments["positive"], arguments["by"]
+        return {name: shown(value) for name, value in arguments.items()} | {
+            "windows": repr([window.size or window.label for window in self.windows]),
+            "alarm": f"[{', '.join(each.spelt() for each in self.alarms)}]",
+            "label_timeout": repr(format_duration(self.join.timeout)),
+        }
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -228,8 +151,8 @@ class Profile:
             threshold=fields["threshold"],
             feedback=feedback and FeedbackSettings(*feedback),
             examples=fields.get("examples", 0),
-            join=join and JoinSettings(*join),
-            max_slices=fields.get("max_slices"),
+            join=JoinSettings(*join) if join else UNSTATED_JOIN,
+            max_slices=fields.get("max_slices", DEFAULT_MAX_SLICES),
         )
 
     def to_json(self) -> str:
@@ -251,7 +174,7 @@ class Profile:
             "other_alarms": alarms,
             "feedback": self.feedback,
             "examples": self.examples,
-            "join": self.join,
+            "join": self.join is not UNSTATED_JOIN and self.join,
             "max_slices": self.max_slices,
         }
         return json.dumps(fields | {key: value for key, value in optional.items() if value})

@@ -19,6 +19,7 @@ from streameval.stores.store import (
     GONE,
     WRITER_MEMORY_SECONDS,
     Full,
+    Holders,
     LastWrite,
     Misconfigured,
     Opened,
@@ -75,7 +76,17 @@ def _script(name: str) -> str:
 
 SCRIPTS = {
     name: _script(name)
-    for name in ("monitors", "permissions", "open", "upgrade", "append", "read", "save")
+    for name in (
+        "monitors",
+        "permissions",
+        "open",
+        "holders",
+        "hold",
+        "upgrade",
+        "append",
+        "read",
+        "save",
+    )
 }
 
 
@@ -94,7 +105,7 @@ class RedisStore:
         self.description = f"the Redis store at {address}"
         self._scripts = {name: self._client.register_script(lua) for name, lua in SCRIPTS.items()}
         self._keys, self._epoch = [STORE_KEY], ""
-        self._name = ""
+        self._name, self._revision = "", 0
         self._last_write = LastWrite()
         self._policy_checked = False
 
@@ -115,19 +126,27 @@ class RedisStore:
             if not int(cursor):
                 return schemas
 
-    def open(self, name: str, schema: str | None) -> Opened:
+    def open(self, name: str, schema: str | None, service: str = "") -> Opened:
         self._name = name
         self._keys = [STORE_KEY, *(f"streameval:monitor:{name}:{key}" for key in MONITOR_KEYS)]
         # A script that is stopped half-way is not rolled back, so none may start that would be.
         if schema and (forbidden := self._run("permissions", *COMMANDS)):
             raise Misconfigured(f"its user may not run {b', '.join(forbidden).decode()}")
-        fields = self._run("open", name, schema or "", secrets.token_hex(6), secrets.token_hex(8))
+        ids = secrets.token_hex(6), secrets.token_hex(8)
+        self._revision, *fields = self._run("open", name, schema or "", service, *ids)
         opened = Opened(*(field.decode(errors="replace") for field in fields))
         if history_of(opened.epoch) != history_of(self._epoch):
             self._last_write = LastWrite()
         self._epoch = opened.epoch
         self._warn_of_eviction()
         return opened
+
+    def holders(self) -> Holders:
+        text, seconds = self._run("holders")
+        return Holders(text.decode(errors="replace"), float(seconds))
+
+    def hold(self, expected: str, holders: str, service: str = "") -> bool:
+        return bool(self._run("hold", expected, holders, service))
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
         self._run("upgrade", self._name, schema, epoch, entry)
@@ -165,7 +184,7 @@ class RedisStore:
 
     def _run(self, script: str, *arguments: Any) -> Any:
         writer, sequence = self._last_write.expected()
-        known = f"{writer} {sequence} {self._epoch}"
+        known = f"{writer} {sequence} {self._revision} {self._epoch}"
         try:
             with self._translating():
                 return self._scripts[script](self._keys, [known, *arguments])

@@ -16,6 +16,7 @@ from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     GONE,
     WRITER_MEMORY_SECONDS,
+    Holders,
     LastWrite,
     NoFile,
     Opened,
@@ -45,6 +46,12 @@ TABLES = (
         monitor INTEGER, writer TEXT, sequence INTEGER NOT NULL, seen REAL NOT NULL,
         PRIMARY KEY (monitor, writer)) WITHOUT ROWID""",
 )
+# A file from before 0.3.0 gains this when it is first needed.
+SERVICES = """CREATE TABLE IF NOT EXISTS services (
+    monitor INTEGER PRIMARY KEY, revision INTEGER NOT NULL DEFAULT 0,
+    holders TEXT NOT NULL DEFAULT '', service TEXT NOT NULL DEFAULT '')"""
+HAS_SERVICES = "SELECT count(*) FROM sqlite_master WHERE name = 'services'"
+REVISION = "SELECT revision FROM services WHERE monitor = number"
 # An entry starts with a nonce, and zlib ends it with a checksum.
 MARK_AT = """SELECT hex(substr(entry, 1, 160)) || hex(substr(entry, -16)) FROM log
     WHERE monitor = :monitor AND position = {}"""
@@ -72,6 +79,7 @@ class SqliteStore:
         self._path = path
         self._file = SqliteFile(path)
         self._number, self._epoch = 0, ""
+        self._has_services, self._revision = False, 0
         self._last_write = LastWrite()
 
     def max_ids(self, version: int) -> int:
@@ -88,7 +96,7 @@ class SqliteStore:
                 return {}
             return dict(connection.execute("SELECT name, schema FROM monitors"))
 
-    def open(self, name: str, schema: str | None) -> Opened:
+    def open(self, name: str, schema: str | None, service: str = "") -> Opened:
         if schema is None and name not in self.monitors():
             raise Vanished(GONE)
         with self._file.reading() as connection:
@@ -102,12 +110,37 @@ class SqliteStore:
         self._file.use_wal()  # a copy made by VACUUM INTO or from a dump is not in that mode
         if found is None:
             with self._file.writing() as connection:
-                found = self._create(connection, name, schema or "")
-        self._number, store_id, epoch, stored_schema = found
+                found = self._create(connection, name, schema or "", service)
+        self._number, store_id, epoch, stored_schema, self._revision, service = found
         if history_of(epoch) != history_of(self._epoch):
             self._last_write = LastWrite()
         self._epoch = epoch
-        return Opened(store_id, epoch, stored_schema)
+        return Opened(store_id, epoch, stored_schema, service)
+
+    def holders(self) -> Holders:
+        with self._file.reading() as connection:
+            return Holders(self._holders(connection), time.time())
+
+    def hold(self, expected: str, holders: str, service: str = "") -> bool:
+        with self._file.writing() as connection:
+            if self._holders(connection) != expected:
+                return False
+            if not self._has_services:
+                connection.execute(SERVICES)
+            connection.execute(
+                """INSERT INTO services VALUES (:monitor, :service != '', :holders, :service)
+                ON CONFLICT (monitor) DO UPDATE SET holders = :holders,
+                revision = revision + (:service != ''),
+                service = coalesce(nullif(:service, ''), service)""",
+                {"monitor": self._number, "holders": holders, "service": service},
+            )
+        return True
+
+    def _holders(self, connection: sqlite3.Connection) -> str:
+        query = "SELECT holders FROM services WHERE monitor = number"
+        return (
+            self._state(connection, f"head, ({query if self._has_services else 'NULL'})")[1] or ""
+        )
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
         with self._file.writing() as connection:
@@ -218,9 +251,14 @@ class SqliteStore:
 
     def _find(self, connection: sqlite3.Connection, name: str) -> Any:
         query = "SELECT number, id, epoch, schema FROM monitors, store WHERE name = ?"
-        return connection.execute(query, (name,)).fetchone()
+        found, service = connection.execute(query, (name,)).fetchone(), None
+        (self._has_services,) = connection.execute(HAS_SERVICES).fetchone()
+        if found and self._has_services:
+            query = "SELECT revision, service FROM services WHERE monitor = ?"
+            service = connection.execute(query, found[:1]).fetchone()
+        return found and (*found, *(service or (0, "")))
 
-    def _create(self, connection: sqlite3.Connection, name: str, schema: str) -> Any:
+    def _create(self, connection: sqlite3.Connection, name: str, schema: str, service: str) -> Any:
         if not self._is_ours(connection):
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {STORE_VERSION}")
@@ -234,19 +272,23 @@ class SqliteStore:
             ).lastrowid
             for statement in sqlite_join.TABLES:
                 connection.execute(statement.format(table=f"waiting_{number}"))
+            connection.execute(SERVICES)
+            connection.execute("REPLACE INTO services VALUES (?, 0, '', ?)", (number, service))
         return self._find(connection, name)
 
     def _state(self, connection: sqlite3.Connection, columns: str) -> Any:
         writer, sequence = self._last_write.expected()
-        version, kept_sequence, *values = connection.execute(
-            f"""SELECT user_version, sequence, {columns} FROM pragma_user_version
+        # Without the table, its coming is the change to look out for.
+        version, kept_sequence, revision, *values = connection.execute(
+            f"""SELECT user_version, sequence, ({REVISION if self._has_services else HAS_SERVICES}),
+            {columns} FROM pragma_user_version
             LEFT JOIN monitors ON number = ? AND epoch = ?
             LEFT JOIN writers ON monitor = number AND writer = ?""",
             (self._number, self._epoch, writer),
         ).fetchone()
         if version != STORE_VERSION:
             raise TooNew(version, STORE_VERSION)
-        if values[0] is None:
+        if values[0] is None or (revision or 0) != self._revision:
             raise Vanished(GONE)
         if (kept_sequence or 0) < sequence:
             self._last_write = LastWrite()

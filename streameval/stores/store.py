@@ -34,7 +34,7 @@ class NoFile(Unavailable):
 
 
 class Vanished(Unavailable):
-    """The store no longer holds the monitor that was opened."""
+    """The store no longer holds the monitor as it was opened."""
 
 
 class RolledBack(Vanished):
@@ -53,7 +53,7 @@ class TooNew(Refused):
 
     def __init__(self, version: object, newest: int, what: str = "it") -> None:
         super().__init__(
-            f"{what} has format version {version}, and this release reads up to {newest}; "
+            f"{what} has format version {version}, and this streameval reads up to {newest}; "
             "upgrade streameval"
         )
 
@@ -63,6 +63,16 @@ class Opened(NamedTuple):
     epoch: str
     """Changes whenever the monitor's state is made afresh, or upgraded."""
     schema: str
+    service: str = ""
+    """The service's arguments. Once they change, every call raises `Vanished` until `open`."""
+
+
+class Holders(NamedTuple):
+    """The processes that hold the service's arguments, as text that the store does not read."""
+
+    text: str
+    now: float
+    """Real time, by the store's clock."""
 
 
 class Write(NamedTuple):
@@ -131,8 +141,13 @@ class Store(Protocol):
     def monitors(self) -> dict[str, str]:
         """The schema of every monitor in the store, by name. Creates nothing."""
 
-    def open(self, name: str, schema: str | None) -> Opened:
+    def open(self, name: str, schema: str | None, service: str = "") -> Opened:
         """Find the monitor, or create it if there is a schema to give it."""
+
+    def holders(self) -> Holders: ...
+
+    def hold(self, expected: str, holders: str, service: str = "") -> bool:
+        """Replace the holders, and the service if one is given, unless they are not as expected."""
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
         """Replace the schema and the epoch, and log an entry, all or nothing. Open it again."""

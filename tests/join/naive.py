@@ -125,6 +125,7 @@ class NaiveJoin:
         is_held = waiting.default != codes.NONE and not waiting.is_sampled
         truth, delay = codes.NONE if is_held else label.truth, max(label.time - waiting.time, 0)
         self.log(waiting, codes.MATCH, truth, label.time, delay=delay)
+        self.logged[-1]["previous"] = label.truth if is_held else codes.NONE
         waiting.counted_level = None if is_held else self.logged[-1]["level"]
         if not (is_held or waiting.is_correctable):
             self.remember(waiting)

@@ -12,7 +12,10 @@ from pathlib import Path
 from tests.support import ROOT
 
 # Oldest first. Every test in this folder runs against each.
-RELEASED_COMMITS = ("854671d8860fbd1abe48022415ed86e9caf51716",)
+RELEASED_COMMITS = (
+    "854671d8860fbd1abe48022415ed86e9caf51716",  # 0.1.0, with format version 1
+    "d7fe40eda1b9033f0fb2f84ff91aba3ab8b3e170",  # 0.2.0, with format version 2
+)
 CACHE = ROOT / "build" / "releases"
 
 
@@ -25,6 +28,7 @@ class Release:
     """A folder that holds the package `streameval`, beside its examples and its tests."""
 
     folder: Path
+    newest_format: int | None = None
 
     def options(self, **variables):
         """What `subprocess` needs to run Python with this release, and no other."""
@@ -58,7 +62,7 @@ def install(commit, *, compiled=False):
             if compiled:
                 _compile(unfinished)
             unfinished.rename(folder)
-    return Release(folder)
+    return Release(folder, 1 + RELEASED_COMMITS.index(commit))
 
 
 def _extract(commit, folder):

@@ -28,7 +28,8 @@ ENOUGH_FOR_A_CHECKPOINT = 20_000
 class Worker:
     """One monitor. Its methods take and return only what JSON can hold."""
 
-    def __init__(self, store, name="model", **settings):
+    def __init__(self, store, name="model", more=(), **settings):
+        settings |= more
         self.registry = CollectorRegistry()
         settings = SETTINGS | {"clock": lambda: START, "registry": self.registry} | settings
         self.monitor = se.Monitor(name, store=store, **settings)
@@ -62,6 +63,10 @@ class Worker:
 
     def label(self, ids, truths):
         self.monitor.record_labels(ids, truths)
+
+    def pay(self, ids):
+        """Needs 0.2.0."""
+        self.monitor.slice(region="eu").record_predictions(ids, score=[0.2] * len(ids), amount=2.5)
 
     def flush(self, timeout=60):
         """The reason why the store refused, if it did."""

@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from tests.releases.history import CURRENT
-from tests.support import free_port, http_get, require_program, running, wait_for
+from tests.support import QUICK_SPARK, free_port, http_get, require_program, running, wait_for
 
 TESTED_APART = {"service.py", "spark_backfill.py"}
 
@@ -49,5 +49,5 @@ def test_the_service_counts_a_prediction_and_its_label(release, tmp_path):
 def test_the_spark_backfill_counts_each_label_once(release):
     require_program("java")
     script = release.folder / "examples" / "spark_backfill.py"
-    output = CURRENT.run(script, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    output = CURRENT.run(script, **QUICK_SPARK)
     assert "100,000 outcomes: a label that was sent twice counts once" in output

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.releases.program import ENOUGH_FOR_A_CHECKPOINT
+import streameval as se
+from tests.releases.program import ENOUGH_FOR_A_CHECKPOINT, START
 from tests.releases.stored import assert_has, checkpoint_position, versions
 
 ALL_VERSION_1 = {"schema": 1, "checkpoint": 1, "log": 1}
@@ -75,3 +76,57 @@ def test_a_worker_of_each_counts_exactly_at_the_same_time(old_worker, new_worker
         assert worker.flush() is None
         assert worker.cells() == worker.cells("1h") == [expected[cell] for cell in order]
     assert workers[0].cells(100) == workers[1].cells(100)
+
+
+VERSION_2 = {
+    "examples": {"examples": 5},
+    "relabel": {"relabel": True, "windows": ["1h"]},
+    "sampled": {"feedback": "sampled", "windows": ["1h"], "examples": 5},
+    "reported": {"feedback": "reported", "windows": ["1h"], "relabel": True},
+}
+
+
+@pytest.fixture(params=VERSION_2)
+def version_2(request, release):
+    if release.newest_format < 2:
+        pytest.skip("0.1.0 has only format version 1")
+    return VERSION_2[request.param]
+
+
+@pytest.mark.parametrize("writer", ["old", "new"])
+def test_version_2_opens_in_the_other_release(
+    old_worker, new_worker, shared_store, version_2, writer
+):
+    starts = [old_worker, new_worker] if writer == "old" else [new_worker, old_worker]
+    first = starts[0]("model", version_2)
+    first.pay(["paid"])
+    first.write_history()
+    expected = first.series()
+    first.close()
+    assert versions(shared_store) == dict.fromkeys(ALL_VERSION_1, 2)
+    second = starts[1]("model", version_2)
+    assert_has(*([second.series(), expected] if writer == "old" else [expected, second.series()]))
+    second.label(["paid"], ["fraud"])
+    second.finish_history()
+    assert second.series()["streameval_outcomes_total{class=fraud,model=model,outcome=fn}"] == 21
+
+
+def test_its_monitor_reads_as_it_did_until_a_process_takes_over(
+    old_worker, new_worker, shared_store, version_2
+):
+    def opened():
+        with se.Monitor.open("model", shared_store, clock=lambda: START) as monitor:
+            return monitor.settings
+
+    old = old_worker("model", version_2 | {"threshold": 0.2})
+    old.write_history()
+    old.close()
+    before = opened()
+    assert (before.threshold, before.feedback) == (0.2, version_2.get("feedback"))
+    new = new_worker(threshold=0.7)
+    new.predict(["new"], [0.5], ["eu"])
+    assert new.flush() is None
+    assert opened() == new.monitor.settings
+    old_worker("model", version_2).cause_checkpoint()
+    assert opened() == new.monitor.settings
+    assert new.cells() == [21, 0, 0, 2 * ENOUGH_FOR_A_CHECKPOINT + 50]

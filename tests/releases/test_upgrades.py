@@ -16,6 +16,16 @@ from tests.support import errors, free_port, http_get, running, wait_for
 FINISHED = [3, 0, 20, ENOUGH_FOR_A_CHECKPOINT + 51]
 # Count windows cannot be corrected.
 FEATURES = {"examples": {"examples": 5}, "relabel": {"relabel": True, "windows": ["1h"]}}
+ASKS_FOR_AN_UPGRADE = "needs a newer streameval|upgrade streameval"
+
+
+def too_new(release, new_worker):
+    """A worker that has given its monitor the format version after the release's."""
+    more = {1: {"examples": 5}, 2: {"classes": ("ok", "fraud", "abuse")}}[release.newest_format]
+    worker = new_worker(**more)
+    worker.label(["unknown"], ["ok"])
+    assert worker.flush() is None
+    return worker
 
 
 @pytest.mark.parametrize("feature", FEATURES)
@@ -50,7 +60,7 @@ def test_released_workers_and_exporters_go_on_with_the_other_monitors(
     other = old_worker("other")
     other.write_history()
     before = other.series()
-    new_worker(examples=5).write_history()
+    too_new(release, new_worker)
     assert versions(shared_store, "other") == {"schema": 1, "checkpoint": 1, "log": 1}
     assert other.series() == old_worker("other").series() == before
     other.finish_history()
@@ -64,17 +74,17 @@ def test_released_workers_and_exporters_go_on_with_the_other_monitors(
     assert found == [("other", "3.0")]
 
 
-def test_a_released_worker_cannot_write_to_it_or_open_it(old_worker, new_worker):
+def test_a_released_worker_cannot_write_to_it_or_open_it(release, old_worker, new_worker):
     old = old_worker()
     old.write_history()
-    new = new_worker(examples=5)
+    new = too_new(release, new_worker)
     before = new.series()
     old.label(["waiting"], ["fraud"])
     refusal = old.flush()
-    assert "needs a newer streameval" in refusal
+    assert re.search(ASKS_FOR_AN_UPGRADE, refusal)
     assert "corrupt" not in refusal
     assert new.series() == before
-    with pytest.raises(se.StoreError, match="needs a newer streameval"):
+    with pytest.raises(se.StoreError, match=ASKS_FOR_AN_UPGRADE):
         old_worker()
 
 

@@ -163,7 +163,7 @@ def test_status_is_off_unless_asked_for_and_serving_twice_keeps_the_server(new_m
 
 def test_viewers_share_one_page_for_a_few_seconds(new_monitor, clock):
     monitor = new_monitor()
-    app = web.StatusApp(lambda: [monitor._reader], None, clock)
+    app = web.StatusApp(lambda: [monitor._view], None, clock)
 
     def view(query=""):
         request = {"PATH_INFO": "/status", "REQUEST_METHOD": "GET", "QUERY_STRING": query}

@@ -151,3 +151,23 @@ def test_amounts_add_up_exactly_past_what_a_row_or_a_long_holds(spark):
 def test_streaming_frames_are_refused(spark, tmp_path):
     with pytest.raises(ValueError, match="use start_query"):
         backfill(watch().monitor, *Folders(tmp_path).read(spark.readStream), batch_id=0)
+
+
+def test_a_default_job_counts_under_the_stored_definition(spark, tmp_path, new_monitor, clock):
+    clock.now, store = NOW, f"sqlite:///{tmp_path}/store.sqlite"
+    service = new_monitor(store=store, feedback="sampled", windows=["1h"], by=["shop"])
+    job = new_monitor(store=store, classes=(2, 0, 1), positive=1)
+    rows = [("old", NOW - 7200, 1), ("new", NOW - 60, 2)]
+    predictions = spark.createDataFrame(rows, "prediction_id string, timestamp long, y_pred int")
+    labels = predictions.select(
+        "prediction_id", sf.lit(NOW).alias("timestamp"), sf.lit(1).alias("y_true")
+    )
+    backfill(job, predictions, labels, batch_id=0)
+    assert (cells(service.snapshot()), cells(service.snapshot("1h"))) == (
+        (1, 0, 1, 0),
+        (0, 0, 1, 0),
+    )
+    with new_monitor(store=store, feedback="reported") as deployed:
+        deployed.update(1, 1)
+    with pytest.raises(ValueError, match="cannot honour feedback='reported'"):
+        backfill(job, predictions, labels, batch_id=1)

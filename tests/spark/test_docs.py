@@ -1,10 +1,11 @@
+import os
 import re
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import ROOT, require_program
+from tests.support import QUICK_SPARK, ROOT, require_program
 
 pytestmark = pytest.mark.spark
 
@@ -24,6 +25,7 @@ def test_the_manuals_code_runs(spark, tmp_path, monkeypatch):
 def test_the_example_counts_a_resent_label_once(tmp_path):
     require_program("java")
     script = ROOT / "examples" / "spark_backfill.py"
-    ran = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    options = {"cwd": tmp_path, "env": os.environ | QUICK_SPARK}
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, **options)
     assert ran.returncode == 0, ran.stderr
     assert "100,000 outcomes" in ran.stdout

@@ -122,7 +122,7 @@ def read_while_an_update_waits():
     monitor, is_held, is_handling = se.Monitor("model"), threading.Event(), threading.Event()
 
     def hold_the_lock():
-        with monitor._reader.backend.lock:
+        with monitor._view.backend.lock:
             is_held.set()
             is_handling.wait()
 

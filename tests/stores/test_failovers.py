@@ -11,6 +11,8 @@ from streameval.stores import redis as redis_store
 from streameval.stores.urls import connector
 from tests.support import cells, errors
 
+pytestmark = pytest.mark.real_waits
+
 
 @pytest.fixture
 def rollback(new_server):

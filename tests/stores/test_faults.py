@@ -16,6 +16,8 @@ from streameval.stores.store import Busy
 from tests.servers import LossyRelay
 from tests.stores.programs import run_program
 from tests.support import (
+
+pytestmark = pytest.mark.real_waits
     books,
     cells,
     errors,
@@ -276,15 +278,16 @@ def test_an_unfit_redis_is_refused_and_left_alone(new_monitor, redis_server, dam
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"classes": (0, 1, 2)}, r"classes \[0, 1\], and this monitor has \[0, 1, 2\]"),
+        ({"classes": (1, 2), "positive": 1}, r"classes \[0, 1\], and this monitor has \[1, 2\]"),
+        ({"classes": (0, 1, 2)}, "the positive class 1, and this monitor has None"),
         ({"classes": ("0", "1"), "positive": "1"}, r"has \['0', '1'\]"),
         ({"positive": 0}, "the positive class 1, and this monitor has 0"),
-        ({"by": ["region"]}, r"slice names \[\], and this monitor has \['region'\]"),
+        ({"by": ["region"]}, r"names \['shop'\], and this monitor has \['region'\].*Monitor.open"),
     ],
 )
 def test_the_same_name_with_another_meaning_is_refused(new_monitor, shared_store, settings, cause):
-    with new_monitor() as monitor:
-        monitor.update(1, 1)
+    with new_monitor(by=["shop"]) as monitor:
+        monitor.slice(shop=1).update(1, 1)
     with pytest.raises(se.StoreError, match=cause):
         new_monitor(**settings)
     assert new_monitor(classes=(False, True)).snapshot().tp == 1
@@ -360,7 +363,7 @@ def test_a_writer_that_keeps_losing_the_lock_is_not_down(new_monitor, registry, 
     append, losses = sqlite.SqliteStore.append, iter(range(200))
 
     def contended(store, shipment):
-        if store is unlucky._reader.backend._store and next(losses, None) is not None:
+        if store is unlucky._view.backend._store and next(losses, None) is not None:
             lucky.update(0, 0)
             lucky.flush()
             raise Busy("it is locked")

@@ -15,6 +15,8 @@ from streameval.cli import main
 from tests.stores.programs import command, run_program
 from tests.support import ROOT, books, free_port, http_get, require_program, running, wait_for
 
+pytestmark = pytest.mark.real_waits
+
 
 def test_nothing_is_lost_at_exit(new_monitor, shared_store):
     assert run_program("exit_without_flushing", shared_store) == ""

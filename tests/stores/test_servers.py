@@ -15,6 +15,8 @@ import streameval as se
 from streameval.runtime import threads
 from tests.stores.programs import run_program
 from tests.support import (
+
+pytestmark = pytest.mark.real_waits
     ROOT,
     cells,
     free_port,
@@ -108,7 +110,7 @@ def test_a_writer_that_cannot_start_reads_as_down(new_monitor, shared_store, reg
         raise RuntimeError("can't start new thread")
 
     monitor = new_monitor()
-    backend = monitor._reader.backend
+    backend = monitor._view.backend
     backend._loop.stop(30)
     with monkeypatch.context() as patch:
         patch.setattr(threads, "start", refuse)
@@ -176,7 +178,7 @@ def test_a_signal_handler_does_not_wait_for_the_call_that_it_interrupted():
 
 def test_a_flush_that_interrupts_the_monitor_says_so_at_once(new_monitor, shared_store):
     monitor = new_monitor()
-    with monitor._reader.backend._writer.lock:
+    with monitor._view.backend._writer.lock:
         monitor.update(1, 1)
         with pytest.raises(se.StoreError, match="signal handler"):
             monitor.flush(3600)

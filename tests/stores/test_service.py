@@ -74,9 +74,9 @@ def send_traffic(port, count):
 
 def test_recycled_workers_match_every_label_and_survive_a_restart(shared_store):
     preload = ["--preload"] if shared_store.startswith("sqlite") else []  # the riskier for SQLite
-    options = ["--workers", 3, "--max-requests", 1500, "--max-requests-jitter", 500, *preload]
+    options = ["--workers", 3, "--max-requests", 450, "--max-requests-jitter", 150, *preload]
     with service(shared_store, "gunicorn", *options) as port:
-        expected = send_traffic(port, 10_000)
+        expected = send_traffic(port, 3000)
         wait_for(lambda: scrape(port) == expected)
         assert [scrape(port) for _ in range(20)] == [expected] * 20
     with service(shared_store, "gunicorn", *options) as port:

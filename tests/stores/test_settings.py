@@ -1,4 +1,4 @@
-"""The settings that every process keeps up for the others: their limit, and dropping them."""
+"""The settings that every process maintains for the others: their limit, and dropping them."""
 
 import pytest
 
@@ -36,14 +36,14 @@ def test_a_service_gets_in_once_the_jobs_settings_are_dropped(new_monitor, share
     assert descriptions(new_monitor(**SERVICE)) == ["windows=[1000]"]
 
 
-def test_what_was_announced_unchecked_is_ignored(new_monitor, shared_store, monkeypatch, caplog):
+def test_what_was_announced_unchecked_is_dropped(new_monitor, shared_store, monkeypatch, caplog):
     service = new_monitor(**SERVICE)
     service.update_many([1] * 1000, [1] * 1000, by={"shop": range(1000)})
     service.flush()
-    monkeypatch.setattr(Sync, "_check_memory", lambda *_: None)  # as an earlier release
+    monkeypatch.setattr(Sync, "_memory_refusal", lambda *_: None)  # as 0.1.0
     new_monitor(**JOB).close()
     assert descriptions(service) == ["windows=[1000]"]
-    assert "ignores another process's windows=[100000000]" in caplog.text
+    assert "drops the stored windows=[100000000]" in caplog.text
 
 
 def test_dropping_keeps_everything_else(new_monitor, shared_store):
@@ -75,7 +75,7 @@ def test_opening_a_monitor_expires_nothing_before_its_clock_says_so(
 @pytest.fixture
 def little_memory(monkeypatch):
     """Enough for `MIDDLING` over a hundred slices, but not with amounts."""
-    monkeypatch.setattr("streameval.settings.MAX_WINDOW_BYTES", 20 << 20)
+    monkeypatch.setattr("streameval.counts.plan.MAX_WINDOW_BYTES", 20 << 20)
 
 
 def pay(service, **amount):

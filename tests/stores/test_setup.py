@@ -14,6 +14,8 @@ from streameval.stores import sqlite_file
 from streameval.stores.redis import COMMANDS
 from tests.support import ROOT, errors, free_port, sample, wait_for
 
+pytestmark = pytest.mark.real_waits
+
 NAMES = {command.split()[0] for command in COMMANDS}
 
 
@@ -81,7 +83,7 @@ def test_the_scripts_run_just_the_commands_that_are_checked():
 def test_an_idle_monitor_rests_until_its_next_event(new_monitor, shared_store, monkeypatch):
     reader, monitor = new_monitor(), new_monitor()
     monkeypatch.setattr(shared, "IDLE_INTERVAL", 3600)
-    backend = monitor._reader.backend
+    backend = monitor._view.backend
     backend.flush(30)
     backend._active_at -= 86_400
     wait_for(lambda: backend._loop.interval == 3600)
@@ -99,7 +101,7 @@ def test_a_slow_first_load_is_waited_for(new_monitor, shared_store, registry, mo
     monkeypatch.setattr("streameval.monitor.SNAPSHOT_WAIT", 0.1)
     monitor = new_monitor()
     wait_for(lambda: sample(registry, "store_up", store="unreached") == 1)
-    assert "still being loaded" in monitor._reader.backend.unread_reason()
+    assert "still being loaded" in monitor._view.backend.unread_reason()
     threading.Timer(1, may_finish.set).start()
     assert monitor.snapshot().n == 1
 

@@ -11,7 +11,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
-from streameval.prometheus.exporter import StoreReaders
+from streameval.prometheus.exporter import StoreViews
 from tests.support import books, cells, errors, exported, sample, samples, wait_for
 
 
@@ -176,12 +176,12 @@ def test_an_exporter_does_not_bring_a_deleted_monitor_back(
     new_monitor, shared_store, request, tmp_path
 ):
     new_monitor().close()
-    exporter = StoreReaders(shared_store)
+    exporter = StoreViews(shared_store)
     exporter.discover()
     if shared_store.startswith("redis"):
         request.getfixturevalue("redis_server").client.flushall()
     for each in sorted(tmp_path.glob("store.sqlite*"), reverse=True):
         each.unlink()
-    with closing(exporter.readers()[0].backend) as backend, pytest.raises(se.StoreError):
+    with closing(exporter.views()[0].backend) as backend, pytest.raises(se.StoreError):
         backend.flush(0.5)
     assert new_monitor(classes=(0, 1, 2)).snapshot().n == 0

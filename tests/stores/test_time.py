@@ -12,10 +12,12 @@ import pytest
 import streameval as se
 from streameval.backends import expiry
 from streameval.backends.presence import GRACE, Presence
-from streameval.prometheus.exporter import StoreReaders
+from streameval.prometheus.exporter import StoreViews
 from tests.servers import LossyRelay
 from tests.stores.programs import command
 from tests.support import ROOT, books, cells, errors, require_program, running, sample, wait_for
+
+pytestmark = pytest.mark.real_waits
 
 DEFAULTING = {"default_label": 0, "label_timeout": "1m"}
 
@@ -61,7 +63,7 @@ def test_an_idle_process_waits_for_labels_after_a_lock(new_monitor, path, clock)
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         label(labeller)
-        labeller._reader.backend.close()  # so that it is the last to get through
+        labeller._view.backend.close()  # so that it is the last to get through
         clock.advance(120)
         fail_to_flush(idle)
     idle.flush()
@@ -79,7 +81,7 @@ def test_an_exporter_and_a_newcomer_wait_for_labels(new_monitor, own_redis, monk
     monkeypatch.setattr(expiry, "GRACE", 600)
     with closing(LossyRelay(own_redis.port)) as relay:
         labeller = new_monitor(**settings, store=relay.url)
-        exporter = StoreReaders(url)
+        exporter = StoreViews(url)
         exporter.discover()
         predict(labeller)
         relay.blocked = True
@@ -91,7 +93,7 @@ def test_an_exporter_and_a_newcomer_wait_for_labels(new_monitor, own_redis, monk
             own_redis.stop()
             own_redis.start()
         own_redis.process.send_signal(signal.SIGCONT)
-        with closing(exporter.readers()[0].backend) as backend:
+        with closing(exporter.views()[0].backend) as backend:
             backend.flush(30)
         assert new_monitor(store=url, clock=None).snapshot().n == 0
         relay.blocked = False

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import yaml
 
+from streameval.durations import format_duration
 from streameval.prometheus import checks
 from streameval.prometheus.rules.alarm_alerts import ALARMS, add_alarm_alerts
 from streameval.prometheus.rules.group import Group
@@ -83,7 +84,7 @@ def alert_rules(
         label_silence=checks.seconds("label_silence", silence),
         feedback_silence=checks.seconds("label_silence", feedback_silence),
         wait=0 if wait in _NO_WAIT else checks.seconds("wait", wait),
-        period=checks.format_duration(checks.seconds("period", period)),
+        period=format_duration(checks.seconds("period", period)),
         max_gap=checks.seconds("max_gap", max_gap),
         forget_after=checks.seconds("forget_after", forget_after),
         group_by=checks.label_names("group_by", group_by),

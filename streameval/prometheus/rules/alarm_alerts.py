@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from streameval.durations import format_duration
 from streameval.prometheus import names
-from streameval.prometheus.checks import format_duration
 from streameval.prometheus.fleet import PROCESS, STORELESS
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, over, select

@@ -4,8 +4,8 @@ Prometheus evaluates a group's rules in the order they are added, but groups in 
 reads only what is exported and what its own group records. `Group.remembered` is the exception.
 """
 
+from streameval.durations import format_duration
 from streameval.prometheus import names
-from streameval.prometheus.checks import format_duration
 from streameval.prometheus.fleet import REACHED, REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, over, without

@@ -5,7 +5,7 @@ Each is a recording rule that reads its own last result. Its value is the latest
 
 from dataclasses import dataclass
 
-from streameval.prometheus.checks import format_duration
+from streameval.durations import format_duration
 from streameval.prometheus.figures import Estimate
 from streameval.prometheus.promql import Query, over
 from streameval.prometheus.rules.group import Group

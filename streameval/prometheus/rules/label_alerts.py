@@ -2,8 +2,8 @@
 
 import math
 
+from streameval.durations import format_duration
 from streameval.prometheus import names
-from streameval.prometheus.checks import format_duration
 from streameval.prometheus.figures import Share
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, one_of, over

@@ -2,9 +2,9 @@
 
 from functools import reduce
 
+from streameval.durations import format_duration
 from streameval.errors import Reason
 from streameval.prometheus import names
-from streameval.prometheus.checks import format_duration
 from streameval.prometheus.fleet import PROCESS
 from streameval.prometheus.promql import (
     Query,

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streameval.event import OTHER_VALUE
-from streameval.inputs.scalars import MISSING_VALUE
+from streameval.event import MISSING_VALUE, OTHER_VALUE
 from streameval.replay.cells.text import as_text, raw_text
 
 

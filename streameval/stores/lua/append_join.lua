@@ -118,7 +118,8 @@ end
 local function match(details, default, truth, predicted, group, cell, slice, since, time, now)
   tally(PREDICTIONS + MATCHED, 1) tally(LABELS + MATCHED, 1)
   local held = default ~= NONE and not has(details, FEEDBACK)
-  emit(MATCH, details, held and NONE or truth, predicted, group, cell, slice, since, time, now)
+  emit(MATCH, details, held and NONE or truth, predicted, group, cell, slice, since, time, now,
+    held and truth or NONE)
   if not details then return held end
   if not held then with_flag(details, COUNTED) end
   details.label_time, details.match_level = time, level_of(details)

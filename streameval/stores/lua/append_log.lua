@@ -39,7 +39,8 @@ local function emit(kind, details, truth, predicted, group, cell, slice, predict
     return
   end
   previous = previous or NONE
-  local is_example = is_error(truth, predicted) or is_error(previous, predicted)
+  local is_example = is_error(truth, predicted)
+    or kind == CORRECTION and is_error(previous, predicted)
   local id = is_example and details and details.id
   if id then examples[#examples + 1] = pack(LENGTH, #id) .. id end
   local level = kind == CORRECTION and details.match_level or level_of(details)

@@ -1,7 +1,7 @@
--- Finds a monitor or, given a schema, creates it. Returns the store's id, and the monitor's epoch
--- and schema.
+-- Finds a monitor or, given a schema, creates it. Returns the service's revision, the store's id,
+-- and the monitor's epoch, schema and service.
 
-local name, schema, new_id, new_epoch = unpack(ARGV, 2)
+local name, schema, service, new_id, new_epoch = unpack(ARGV, 2)
 
 local exists = store_exists()
 check_types()
@@ -19,10 +19,12 @@ if not exists then
 end
 if not epoch then
   epoch, stored_schema = new_epoch, schema
-  redis.call('HSET', STATE, 'epoch', epoch, 'schema', schema, 'due', 'inf')
+  redis.call('HSET', STATE, 'epoch', epoch, 'schema', schema, 'service', service, 'due', 'inf')
   redis.call('UNLINK', unpack(KEYS, 3)) -- whatever outlived an earlier state
 end
 if redis.call('HGET', STORE, 'monitor:' .. name) ~= stored_schema then
   redis.call('HSET', STORE, 'monitor:' .. name, stored_schema)
 end
-return {id, epoch, stored_schema}
+local revision, stored_service = unpack(redis.call('HMGET', STATE, 'revision', 'service'))
+revision = tonumber(revision or 0) or error('STREAMEVAL_CORRUPT revision')
+return {revision, id, epoch, stored_schema, stored_service or ''}

@@ -2,8 +2,10 @@
 -- back, so each one finishes reading and checking before its first write.
 
 local STORE, STATE, WRITERS, ENTRIES = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
--- What the caller knows of the store: its last write that was confirmed, and the monitor's epoch.
-local LAST_WRITER, LAST_SEQUENCE, EPOCH = string.match(ARGV[1], '^(%S*) (%d+) (.*)$')
+-- What the caller knows of the store: its last write that was confirmed, the revision of the
+-- service's arguments, and the monitor's epoch.
+local LAST_WRITER, LAST_SEQUENCE, REVISION, EPOCH =
+  string.match(ARGV[1], '^(%S*) (%d+) (%d+) (.*)$')
 local AT_A_TIME = 2000 -- arguments to one command; Lua's stack holds 8000
 
 -- Whether there is a store here. Refuses one that is not ours, or of another format.
@@ -26,9 +28,9 @@ end
 
 -- The named numbers from the state of the monitor that was opened.
 local function state_numbers(...)
-  if not store_exists() or redis.call('HGET', STATE, 'epoch') ~= EPOCH then
-    error('STREAMEVAL_VANISHED')
-  end
+  if not store_exists() then error('STREAMEVAL_VANISHED') end
+  local epoch, revision = unpack(redis.call('HMGET', STATE, 'epoch', 'revision'))
+  if epoch ~= EPOCH or (revision or '0') ~= REVISION then error('STREAMEVAL_VANISHED') end
   if LAST_WRITER ~= '' then
     local kept = redis.call('HGET', WRITERS, LAST_WRITER)
     if not kept or struct.unpack(WRITER, kept) < tonumber(LAST_SEQUENCE) then
@@ -50,7 +52,7 @@ end
 
 local function log_field(position) return string.format('log:%d', position) end
 
--- An entry starts with a nonce or, from an earlier release, ends with an event's times.
+-- An entry starts with a nonce or, from 0.1.0, ends with an event's times.
 local function mark_of(entry) return redis.sha1hex(string.sub(entry, 1, 256) .. string.sub(entry, -256)) end
 
 -- Empty if the entry is gone and left no mark.

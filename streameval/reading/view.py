@@ -1,0 +1,45 @@
+"""A monitor as one process reads it, through every change of its definition."""
+
+from collections.abc import Callable
+
+from streameval.backends.backend import Backend
+from streameval.errors import RateLimitedLog, Reason
+from streameval.reading.reader import Reader
+
+
+class View:
+    """Brings a backend up to date, and gives the reader that suits its present terms."""
+
+    def __init__(self, name: str, backend: Backend) -> None:
+        self.name, self.backend, self.log = name, backend, RateLimitedLog(name)
+        self._reader = self._new_reader()
+
+    @property
+    def reader(self) -> Reader:
+        """Keep to one for all that must fit together, such as a report."""
+        if self._reader.terms is not self.backend.current()[1]:
+            self._reader = self._new_reader()
+        return self._reader
+
+    def _new_reader(self) -> Reader:
+        state, terms = self.backend.current()
+        if terms.profile.feedback is None:
+            return Reader(self.name, self.backend, state, terms)
+        from streameval.reading.projected import ProjectedReader  # few monitors need all this
+
+        return ProjectedReader(self.name, self.backend, state, terms)
+
+    def refresh(self) -> Callable[[float], None]:
+        """Start bringing the state up to date. The result waits for that, up to some seconds."""
+        return self.backend.refresh()
+
+    def catch_up(self, seconds: float) -> Reader:
+        """Bring the state and the alarms up to date, as far as that can be done in time."""
+        self.refresh()(seconds)
+        if self.reader.review_alarms():
+            self.refresh()(seconds)
+        return self.reader
+
+    def report_fault(self, reason: Reason, message: str, error: Exception) -> None:
+        self.backend.count_error(reason)
+        self.log.warn(reason, message, error)
