@@ -16,8 +16,6 @@ from streameval.stores.store import Busy
 from tests.servers import LossyRelay
 from tests.stores.programs import run_program
 from tests.support import (
-
-pytestmark = pytest.mark.real_waits
     books,
     cells,
     errors,
@@ -27,6 +25,8 @@ pytestmark = pytest.mark.real_waits
     samples,
     wait_for,
 )
+
+pytestmark = pytest.mark.real_waits
 
 
 def record_pairs(monitor, ids):

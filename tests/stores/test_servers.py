@@ -15,8 +15,6 @@ import streameval as se
 from streameval.runtime import threads
 from tests.stores.programs import run_program
 from tests.support import (
-
-pytestmark = pytest.mark.real_waits
     ROOT,
     cells,
     free_port,
@@ -26,6 +24,8 @@ pytestmark = pytest.mark.real_waits
     sample,
     wait_for,
 )
+
+pytestmark = pytest.mark.real_waits
 
 APP = "tests.stores.wsgi_app:application"
 WARM_UP = 7
