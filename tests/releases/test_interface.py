@@ -41,11 +41,13 @@ def test_every_call_means_what_it_did(old, new):
     for name, before in old["names"].items():
         if before is None or name in MADE_BY_A_MONITOR:
             continue
-        after = [
-            each
-            | {"default": SAME_DEFAULTS.get((name, each["name"], each["default"]), each["default"])}
-            for each in new["names"][name]
-        ]
+        before, after = (
+            [
+                p | {"default": SAME_DEFAULTS.get((name, p["name"], p["default"]), p["default"])}
+                for p in parameters
+            ]
+            for parameters in (before, new["names"][name])
+        )
         positional = [each for each in before if each["kind"].startswith("POSITIONAL")]
         assert after[: len(positional)] == positional, name
         assert [each for each in before if each not in after] == [], name
