@@ -69,8 +69,9 @@ TUNED_PEERS = (
         400,
     ),
 )
+DEFAULTS = Entrant("`RecallDrop()`, defaults", lambda *_: from_alarm(se.RecallDrop()), 200, 1_500)
 PLAIN_PEERS = (
-    Entrant("`RecallDrop()`, defaults", lambda *_: from_alarm(se.RecallDrop()), 200, 1_500),
+    DEFAULTS,
     Entrant("ADWIN, defaults", lambda *_: from_river(ADWIN), 10, 200),
     Entrant("PageHinkley, defaults", lambda *_: from_river(PageHinkley), 10, 200),
     Entrant("rolling threshold", lambda before, _: rolling_threshold(before), 100, 2_000),
@@ -142,7 +143,11 @@ def delays() -> Iterator[Result]:
         each = [delay(peer, *drop) for drop in DROPS]
         ratio = np.mean([own.mean / limit.mean for own, limit in zip(each, limits, strict=True)])
         detail = "; ".join(map(str, each))
-        yield Result(f"delay, mean of the five drops: {peer.name}", ratio, "x the CUSUM", detail)
+        work, bound = (
+            f"delay, mean of the five drops: {peer.name}",
+            2.4 if peer is DEFAULTS else None,
+        )
+        yield Result(work, ratio, "x the CUSUM", detail, at_most=bound)
 
 
 def delay(entrant: Entrant, before: float, after: float) -> Delay:

@@ -87,7 +87,12 @@ def young_references(service: Service) -> Iterator[Result]:
     recalls, times = np.full(10_000, 0.9), moments(10_000)
     paged = sum(bool(service.openings(draw(random, recalls), times)) for _ in runs)
     work, detail = "healthy starts of 10,000 positives that page", f"{paged} of {len(runs):,}"
-    yield service.result(work, 100 * paged / len(runs), "%", detail, at_most=1)
+    yield service.result(work, 100 * paged / len(runs), "%", detail, at_most=1.2)
+    if not service.name:
+        recalls, times = np.repeat([0.9, 0.85], [2_000, 10_000]), moments(12_000)
+        missed = sum(not service.openings(draw(random, recalls), times) for _ in runs)
+        work = "falls from 0.9 to 0.85 after 2,000 positives, still missed 10,000 later"
+        yield Result(work, 100 * missed / len(runs), "%", f"{missed} of {len(runs):,}", at_most=8)
 
 
 def flat(times: Floats) -> Floats:

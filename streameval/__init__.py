@@ -21,6 +21,7 @@ __all__ = [
     "Confusion",
     "Costs",
     "Diagnosis",
+    "Incident",
     "InvalidEvent",
     "Monitor",
     "PositiveRateDrop",
@@ -40,7 +41,7 @@ COMPILED: bool = is_compiled()
 if TYPE_CHECKING:
     __version__: str
 
-    from streameval.alarms.diagnosis import Cause, Diagnosis
+    from streameval.alarms.diagnosis import Cause, Diagnosis, Incident
     from streameval.metrics.calibration import Calibration
     from streameval.prometheus.dashboard import grafana_dashboard
     from streameval.prometheus.rules import alert_rules
@@ -50,6 +51,7 @@ else:
         "Calibration": "metrics.calibration",
         "Cause": "alarms.diagnosis",
         "Diagnosis": "alarms.diagnosis",
+        "Incident": "alarms.diagnosis",
         "alert_rules": "prometheus.rules",
         "grafana_dashboard": "prometheus.dashboard",
     }

@@ -22,7 +22,8 @@ class Reason(StrEnum):
 
     INVALID_EVENT = "invalid_event"  # a call was refused
     WRAPPER_FAULT = "wrapper_fault"  # a wrapper could not read its predictor's result
-    CALLBACK_FAULT = "callback_fault"  # on_alarm raised
+    CALLBACK_FAULT = "callback_fault"  # on_alarm raised, or is stuck
+    ALARM_FAULT = "alarm_fault"  # the alarms under `feedback` could not be judged
     SCRAPE_FAULT = "scrape_fault"  # the monitor could not be read for a scrape
     SLICE_OVERFLOW = "slice_overflow"  # a prediction went to the __other__ slice
     BUFFER_OVERFLOW = "buffer_overflow"  # an event was dropped while waiting for the store

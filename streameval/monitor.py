@@ -27,6 +27,7 @@ from streameval.inputs.slicing import Slicer
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
 from streameval.prometheus import collector
+from streameval.reading.alarms import AlarmReader
 from streameval.reading.reader import Reader
 from streameval.reading.view import View
 from streameval.recording.batches import BatchRecorder
@@ -48,7 +49,7 @@ from streameval.stores.schema import Schema
 from streameval.values import shown
 
 if TYPE_CHECKING:
-    from streameval.alarms.diagnosis import Diagnosis
+    from streameval.alarms.diagnosis import Diagnosis, Incident
     from streameval.integrations.river import MonitorMetric
 
 FLUSH_SECONDS = 10.0
@@ -142,7 +143,7 @@ class BaseMonitor(Recorder):
         *,
         timestamp: Timestamps | None = None,
     ) -> None:
-        """`record_label` for each row. They may be sorted in any way: the alarm shuffles them."""
+        """`record_label` for each row. The alarm takes them by date, or else shuffled."""
         self._batches.record(
             codes.LABEL, prediction_ids=prediction_ids, y_true=y_true, timestamp=timestamp
         )
@@ -344,12 +345,12 @@ class Monitor(BaseMonitor):
             "max_buffered": max_buffered,
             "clock": clock,
         }
-        self._reviewer = None
-        # An injected clock may stand still or race, so under one only reads review the alarms.
-        if (feedback or store) and on_alarm is not None and clock is None:
-            from streameval.reading.reviewer import Reviewer
-
-            self._reviewer = Reviewer(self._view)
+        self._callback = callback
+        # An injected clock may stand still or race, so under one only reads judge the alarms.
+        if on_alarm is not None and clock is None:
+            view = weakref.ref(self._view)
+            callback.judge = lambda: (alive := view()) is not None and alive.keep_judging()
+            callback.start_judging()
         weakref.finalize(self._view, backend.abandon).atexit = False
         if registry is not None:
             self.register(registry)
@@ -392,10 +393,17 @@ class Monitor(BaseMonitor):
 
     def diagnose(self) -> "Diagnosis | None":
         """The latest fall in recall that opened the alarm: since when, how far, and where."""
+        return self._read_alarms().diagnose()
+
+    def incidents(self) -> "list[Incident]":
+        """The last 100 openings of any alarm, newest first."""
+        return self._read_alarms().incidents()
+
+    def _read_alarms(self) -> AlarmReader:
         reader = self._refresh()
         if unread := self._view.backend.unread_reason():
             raise StoreError(unread)
-        return reader.diagnose()
+        return reader.alarm_reader
 
     def report(self, path: str | PathLike[str], window: WindowLike | None = None) -> None:
         """Write the HTML report, of `window` or else of the first window that has outcomes."""
@@ -483,7 +491,7 @@ class Monitor(BaseMonitor):
     def flush(self, timeout: float = FLUSH_SECONDS) -> None:
         """Wait until all that this process recorded is in the store, or raise `StoreError`."""
         self._view.backend.flush(timeout)
-        if self._view.reader.review_alarms():
+        if self._view.reader.alarm_reader.judge():
             self._view.backend.flush(timeout)
 
     def close(self) -> None:
@@ -491,8 +499,7 @@ class Monitor(BaseMonitor):
         try:
             self.flush()
         finally:
-            if self._reviewer is not None:
-                self._reviewer.stop(FLUSH_SECONDS)
+            self._callback.stop()
             collector.unregister(self._view)
             self._view.backend.close()
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from streameval import codes
 from streameval.alarms.kinds import AlarmSettings
-from streameval.counts.plan import Plan
+from streameval.counts.plan import Asked, Plan
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import parse_duration
-from streameval.feedback.settings import FeedbackSettings, Kind
+from streameval.feedback.tables import FeedbackSettings, Kind
 from streameval.inputs.scalars import encodable
 from streameval.inputs.table import OUTCOME_COLUMNS
 from streameval.join.join import JoinSettings
@@ -111,7 +111,7 @@ class Settings:
         return self.feedback and FeedbackSettings(self.feedback, self.label_timeout, default_label)
 
     def plan(self) -> Plan:
-        return Plan.of(self.windows, self.alarms, self.examples, self.feedback_settings())
+        return Plan.of([Asked(self.windows, self.alarms, self.examples, self.feedback_settings())])
 
     def task(self) -> Task:
         costs: Costs | Mapping[tuple[int, int], float] | None

@@ -1,7 +1,9 @@
 """What any layer may ask of a caller's value: is it missing, is it a column, how is it shown."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -63,3 +65,18 @@ def batch_hint(value: object) -> str:
     if isinstance(value, list) or getattr(value, "ndim", 0) > 0:
         return "; for a batch, use update_many, record_predictions or record_labels"
     return ""
+
+
+def plain(value: Any) -> Any:
+    """A value that JSON can hold. NaN becomes None, and a class such as an enum its text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, float):
+        return float(value) if isfinite(value) else None
+    return value if value is None or type(value) in (bool, int) else str(value)

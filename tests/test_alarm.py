@@ -24,7 +24,9 @@ def history(changes):
 
 def first_opening(stream, reference, run_length):
     """The test for a known reference and no tolerance, straight from its definition."""
-    fallen = [reference / (reference + (1 - reference) * math.exp(0.35 * 1.6**k)) for k in range(6)]
+    fallen = [
+        reference / (reference + (1 - reference) * math.exp(0.25 * 1.71**k)) for k in range(6)
+    ]
     overshoots = []
     for p in fallen:
         a, b = math.log((1 - p) / (1 - reference)), math.log(reference / p)

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import streameval as se
 from streameval.cli import demo, main
 from streameval.demo import live_view, playback, shuttle
-from streameval.demo.service import Service
+from streameval.demo.service import DemoService
 from tests.support import http_get, running, wait_for
 
 ARGUMENTS = ["demo", "--fast", "--port", "0"]
@@ -44,7 +44,7 @@ def output(log_path):
 @pytest.fixture(scope="module")
 def steps():
     model, readings = shuttle.prepare()
-    return list(playback.play(Service(model, CollectorRegistry()), readings, paced=False))
+    return list(playback.play(DemoService(model, CollectorRegistry()), readings, paced=False))
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_the_log_holds_what_the_monitor_saw(output, log_path):
 def test_pacing_waits_for_each_step_to_fall_due(monkeypatch, clock):
     monkeypatch.setattr(playback, "time", SimpleNamespace(monotonic=clock, sleep=clock.advance))
     (model, readings), began = shuttle.prepare(), clock.now
-    list(playback.play(Service(model, CollectorRegistry()), readings, paced=True))
+    list(playback.play(DemoService(model, CollectorRegistry()), readings, paced=True))
     assert 10 < clock.now - began < 20
 
 

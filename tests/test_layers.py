@@ -5,6 +5,7 @@ import graphlib
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,8 @@ LAYERS = [
     ["runtime"],
     ["event", "sink"],
     ["metrics"],
-    ["alarms", "join"],
-    ["feedback"],
+    ["feedback", "join"],
+    ["alarms"],
     ["counts"],
     ["inputs"],
     ["settings"],
@@ -124,3 +125,9 @@ def test_the_codes_have_room_for_every_score_bin():
 def test_no_slice_can_take_the_name_of_a_label_of_its_series():
     labels = {label for metric in METRICS if metric.per_slice for label in metric.labels}
     assert labels <= RESERVED_LABELS
+
+
+def test_no_class_name_means_two_things():
+    trees = [ast.parse(path.read_text("utf-8")) for path in FILES.values()]
+    names = Counter(node.name for tree in trees for node in tree.body if type(node) is ast.ClassDef)
+    assert [name for name, count in names.items() if count > 1] == []

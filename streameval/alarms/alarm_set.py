@@ -2,59 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping
-from math import inf, isnan, nan
+from collections.abc import Callable, Sequence
+from math import nan
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from streameval import codes
-from streameval.alarms.alarm import Alarm, episode
-from streameval.alarms.callbacks import Transition
-from streameval.alarms.falls import Episode, Fall
-from streameval.alarms.kinds import AlarmSettings, RecallDrop
-from streameval.alarms.onset import Onset, Tally
+from streameval.alarms.alarm import Alarm, carry_on
+from streameval.alarms.cohorts.records import CohortTest
+from streameval.alarms.falls import Transition
+from streameval.alarms.kinds import AlarmSettings
+from streameval.alarms.sequential import SequentialTest
 from streameval.event import Event
 
 
-class AlarmState(NamedTuple):
-    """One alarm, for one class and scope, at one moment."""
+class AlarmPlan(NamedTuple):
+    """The alarms to maintain. A checkpoint has them in this order, in every release."""
 
-    is_open: bool
-    openings: int
-    reference: float
-    since: float = nan
-    """The estimated start of the latest fall."""
-    is_waiting: bool = False
-    """Whether it cannot judge yet."""
+    wanted: Sequence[AlarmSettings] = ()
+    with_feedback: Sequence[AlarmSettings] = ()
+    """Those that need the cohorts' test."""
+    without_feedback: Sequence[AlarmSettings] = ()
+    of_service: Sequence[AlarmSettings] = ()
+    has_feedback: bool = False
+    """Whether the monitor's definition has."""
 
 
 class AlarmSet:
-    """The alarms form a chain from `first`, and each passes an event on to the next."""
+    """The sequential tests that run form a chain from `first`, and each passes an event on."""
 
     def __init__(self, classes: int, positive: int, report: Callable[[Transition], None]) -> None:
         self.classes = classes
         self.positive = positive
         self.report = report
+        self.plan = AlarmPlan()
         self.by_settings: dict[AlarmSettings, Alarm] = {}
-        self.first: Alarm | None = None
+        self.first: SequentialTest | None = None
 
-    def configure(self, wanted: Iterable[AlarmSettings]) -> None:
-        """Keep just these alarms. A new one takes over from the latest of its kind."""
+    def configure(self, plan: AlarmPlan, time: float, is_switched: bool) -> None:
+        """Keep just these alarms. A new one goes on from the service's, or the latest, of its kind.
+
+        If `feedback` was switched on later, the sequential test stays until the cohorts' can judge.
+        """
         old, self.by_settings = self.by_settings, {}
-        latest = {settings.figure: alarm for settings, alarm in old.items()}
-        for settings in dict.fromkeys(wanted):
-            alarm = old.get(settings)
+        by_rank = [old[each] for each in (*old, *self.plan.of_service) if each in old]
+        earlier = {each.settings.figure: each for each in by_rank}
+        cohorts = {each.settings.figure: each.cohort for each in by_rank if each.cohort}
+        self.plan = plan
+        for settings in plan.wanted:
+            alarm, figure = old.get(settings), settings.figure
             if alarm is None:
-                alarm = Alarm(settings, self.classes, self.positive, self.report)
-                if settings.figure in latest:
-                    alarm.take_over(latest[settings.figure])
+                alarm = Alarm(SequentialTest(settings, self.classes, self.positive, self.report))
+                if figure in earlier:
+                    carry_on(alarm.sequential, earlier[figure].sequential)
+                    alarm.remember(earlier[figure].episodes())
+            if settings not in plan.with_feedback:
+                alarm.cohort = None
+            elif alarm.cohort is None:
+                is_running = cohorts[figure].is_running if figure in cohorts else not is_switched
+                alarm.cohort = CohortTest(
+                    settings, alarm.sequential.reference, is_running, self.report
+                )
+                if figure in cohorts:
+                    carry_on(alarm.cohort, cohorts[figure])
             self.by_settings[settings] = alarm
+        self._choose_tests(time, self.report)
 
-    def run_all_but(self, idle: Container[AlarmSettings]) -> None:
-        self.first = None
-        for settings, alarm in self.by_settings.items():
-            if settings not in idle:
-                alarm.next, self.first = self.first, alarm
+    def _choose_tests(self, time: float, report: Callable[[Transition], None]) -> None:
+        """A sequential test that is not in charge runs only while a rollback could need it."""
+        self.first, needed = None, [each.figure for each in self.plan.without_feedback]
+        for alarm in self.by_settings.values():
+            alarm.choose_test(self.plan.has_feedback, time, report)
+            test = alarm.sequential
+            if not alarm.is_projected or alarm.settings.figure in needed:
+                test.next, self.first = self.first, test
+            else:
+                test.reset(time, test.reference)
 
     def observe(self, event: Event, slice_id: int) -> None:
         if self.first is not None:
@@ -68,10 +91,10 @@ class AlarmSet:
         The classes are int16, `slice_ids` int64 or None, and `times` float64, or None if every row
         has `time`. `outcomes` is the state's count before the run.
         """
-        changes, alarm = [], self.first
-        while alarm is not None:
-            changes += alarm.observe_run(truth, predicted, slice_ids, times, time)
-            alarm = alarm.next
+        changes, test = [], self.first
+        while test is not None:
+            changes += test.observe_run(truth, predicted, slice_ids, times, time)
+            test = test.next
         changes.sort(key=itemgetter(0))
         counted = 0
         for row, transition in changes:
@@ -82,83 +105,56 @@ class AlarmSet:
 
     def release(self, group: int, time: float) -> None:
         for alarm in self.by_settings.values():
-            alarm.release(group, time)
+            alarm.sequential.release(group, time)
 
     def reset(self, time: float, reference: float | None) -> None:
-        """Close every alarm. That of recall starts from `reference`, and the rest learn theirs."""
-        for settings, alarm in self.by_settings.items():
-            alarm.reset(time, reference if isinstance(settings, RecallDrop) else None)
+        for alarm in self.by_settings.values():
+            alarm.reset(time, reference)
 
     def remove_slice(self, slice_id: int, time: float) -> None:
         for alarm in self.by_settings.values():
-            alarm.remove_slice(slice_id, time)
+            for each in alarm.tests:
+                each.remove_slice(slice_id, time)
 
-    def read(self, settings: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
-        """By class."""
-        alarm = self.by_settings.get(settings)
-        if alarm is None:
-            return {}
-        return {
-            index: AlarmState(
-                each.is_open,
-                each.openings,
-                each.reference,
-                each.onset.since,
-                not alarm.warm or isnan(each.reference),
-            )
-            for index, each in alarm.detectors(slice_id).items()
-        }
+    def apply(self, command: dict[str, Any]) -> None:
+        """Take a judgement on the cohorts."""
+        for alarm in self.by_settings.values():
+            if alarm.cohort is not None and alarm.cohort.is_named_by(command):
+                was_running = alarm.cohort.is_running
+                alarm.cohort.apply(command)
+                if not was_running:
+                    self._choose_tests(command.get("time", nan), self.report)
 
-    def episodes(self, settings: AlarmSettings) -> list[Episode]:
-        """The latest openings over all traffic: those that have closed, and then the open ones."""
-        alarm = self.by_settings.get(settings)
-        if alarm is None:
-            return []
-        detectors = alarm.detectors(codes.WHOLE).items()
-        return [*alarm.episodes, *[episode(i, each, None) for i, each in detectors if each.is_open]]
-
-    def fall(self, settings: AlarmSettings) -> Fall | None:
-        """The latest fall that opened an alarm. An open one comes first, and then the whole's."""
-        alarm = self.by_settings.get(settings)
-        if alarm is None:
-            return None
-        falls = [
-            (each.is_open, slice_id == codes.WHOLE, _opened_at(each.onset), slice_id, index)
-            for slice_id in (alarm.watches if settings.per_slice else [codes.WHOLE])
-            for index, each in alarm.detectors(slice_id).items()
-            if not isnan(each.onset.reference)
-        ]
-        if not falls:
-            return None
-        is_open, is_whole, _, slice_id, index = max(falls)
-        onset = alarm.detectors(slice_id)[index].onset
-        if is_whole:
-            parts: Mapping[int, Onset | Tally] = alarm.tallies(index)
-        else:
-            with_it = [each[3] for each in falls if each[0] and each[4] == index] or [slice_id]
-            parts = {each: alarm.detectors(each)[index].onset for each in with_it}
-        slices = {key: part.split(is_open) for key, part in parts.items()}
-        counts = onset.split(is_open)
-        return Fall(index, slice_id, is_open, onset.since, onset.reference, counts, slices)
-
-    def report_differences(self, earlier: AlarmSet, slice_ids: list[int], time: float) -> None:
-        """Report each detector that is open here and closed in `earlier`, or the reverse."""
+    def differences(self, earlier: AlarmSet, time: float) -> list[Transition]:
+        """The openings and closings that lead from another set's open episodes to these."""
+        found = []
         for settings in self.by_settings.keys() & earlier.by_settings.keys():
-            new, old = self.by_settings[settings], earlier.by_settings[settings]
-            for slice_id in slice_ids:
-                for index, detector in new.detectors(slice_id).items():
-                    was = old.detectors(slice_id).get(index)
-                    if detector.is_open != (was is not None and was.is_open):
-                        self.report(new.transition(slice_id, index, detector, time))
+            new, old = self.by_settings[settings].open, earlier.by_settings[settings].open
+            changed = [new[key] for key in new.keys() - old.keys()]
+            changed += [old[key]._replace(closed=time) for key in old.keys() - new.keys()]
+            found += [Transition(settings, each, each.reference) for each in changed]
+        return found
 
     def dump(self) -> list[dict[str, Any]]:
         return [alarm.dump() for alarm in self.by_settings.values()]
 
-    def restore(self, state: list[dict[str, Any]]) -> None:
+    def dump_cohort_tests(self) -> list[Any]:
+        return [each.dump() for each in self._cohort_tests()]
+
+    def _cohort_tests(self) -> list[CohortTest]:
+        return list(
+            filter(None, [self.by_settings[each].cohort for each in self.plan.with_feedback])
+        )
+
+    def restore(self, state: list[dict[str, Any]], cohort_tests: list[Any]) -> None:
+        for cohort, stored in zip(self._cohort_tests(), cohort_tests, strict=True):
+            cohort.restore(stored)
+        for alarm, stored in zip(self.by_settings.values(), state, strict=True):
+            alarm.sequential.restore(stored)
+        self._choose_tests(nan, _ignore)
         for alarm, stored in zip(self.by_settings.values(), state, strict=True):
             alarm.restore(stored)
 
 
-def _opened_at(onset: Onset) -> float:
-    """When the alarm opened, which 0.1.0 did not store."""
-    return -inf if isnan(onset.opened_at) else onset.opened_at
+def _ignore(transition: Transition) -> None:
+    pass

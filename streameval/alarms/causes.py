@@ -1,6 +1,7 @@
 """Finds the parts of the traffic that account for a fall. docs/diagnosis.md gives the method."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from math import log, nan
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy.typing as npt
 
 from streameval import codes
 from streameval.alarms.diagnosis import MIN_POSITIVES_BEFORE, Cause, Diagnosis
-from streameval.alarms.falls import Fall, Split
+from streameval.alarms.falls import Episode, Fall, Split
 
 Floats = npt.NDArray[np.float64]
 Mask = npt.NDArray[np.bool_]
@@ -25,32 +26,35 @@ TINY = 1e-9
 
 
 def diagnose(
+    episode: Episode,
     fall: Fall,
     by: Sequence[str],
     values: Mapping[int, tuple[str, ...]],
     classes: Sequence[Hashable],
-    dispersion: float = 1.0,
 ) -> Diagnosis:
-    """`values` has every slice's values, by id. `dispersion` counts stand for one real label."""
+    """Describe a fall, and name its causes. `values` has every slice's values, by id."""
     counts = fall.counts
     earlier, later = _positives(counts)
     has_history = earlier >= MIN_POSITIVES_BEFORE
-    before = counts.hits_before / earlier if has_history else fall.reference
+    before = counts.hits_before / earlier if has_history else episode.reference
     slices = {values[key]: split for key, split in fall.slices.items() if key in values}
     if not (slices and later > 0):
         causes = []
-    elif fall.slice_id == codes.WHOLE:
-        causes = _Search(by, slices, counts, 1 - before, dispersion).causes()
+    elif episode.slice_id == codes.WHOLE:
+        causes = _Search(by, slices, counts, 1 - before).causes()
     else:
         causes = _alarmed_slices(by, slices, list(values.values()), 1 - before)
+    # Under `feedback` the evidence is in labels, but the damage is in predictions.
+    causes = [replace(each, excess_misses=each.excess_misses * fall.scale) for each in causes]
     return Diagnosis(
-        open=fall.is_open,
-        since=fall.since,
+        open=episode.closed is None,
+        since=episode.since,
         before=before,
         after=counts.hits_after / later if later > 0 else nan,
         causes=sorted(causes, key=lambda cause: -cause.excess_misses),
-        class_=classes[fall.class_index],
-        slice=dict(zip(by, values.get(fall.slice_id, ()), strict=False)),
+        is_projected=episode.is_projected,
+        class_=classes[episode.class_index],
+        slice=dict(zip(by, values.get(episode.slice_id, ()), strict=False)),
         positives_before=round(earlier),
         positives=round(later),
         slices_compared=sum(_positives(split)[1] > 0 for split in slices.values()),
@@ -119,10 +123,9 @@ class _Search:
         slices: Mapping[tuple[str, ...], Split],
         whole: Split,
         miss_rate: float,
-        dispersion: float,
     ) -> None:
         self._descriptions = _Descriptions(by, list(slices))
-        self._whole, self._miss_rate, self._dispersion = whole, miss_rate, dispersion
+        self._whole, self._miss_rate = whole, miss_rate
         self._excess = whole.misses_after - miss_rate * _positives(whole)[1]
         counts = np.array(list(slices.values()), np.float64)
         unsliced = np.array(whole) - counts.sum(axis=0)
@@ -151,7 +154,7 @@ class _Search:
             (_evidence_of_worsening(part, rest), worse, LEAST_SHARE_WORSE),
             (_evidence_of_growth(part, rest), mix, LEAST_SHARE_MIX),
         ):
-            scores = evidence / self._dispersion - self._descriptions.penalties
+            scores = evidence - self._descriptions.penalties
             scores[excess < max(least * self._excess, 1)] = 0
             if scores.max() > 0 and (best is None or excess[scores.argmax()] > best[0]):
                 best = excess[scores.argmax()], int(scores.argmax())

@@ -6,7 +6,7 @@ from streameval.alarms.onset cimport Onset
 from streameval.alarms.tolerance cimport Tolerance, lower_bound, with_worse_odds
 
 cdef double[6] SHIFTS, ODDS
-cdef double SUSPICION, DOUBT, LUCK
+cdef double CLOSING_ODDS, SUSPICION, DOUBT, LUCK
 
 
 @cython.final

@@ -15,8 +15,9 @@ from streameval.alarms.onset import Onset
 from streameval.alarms.tolerance import Tolerance, lower_bound, with_worse_odds
 
 # How far each alternative raises the log odds of a miss, and the odds themselves.
-SHIFTS = [0.35 * 1.6**k for k in range(6)]
-ODDS = [math.exp(0.35 * 1.6**k) for k in range(6)]
+SHIFTS = [0.25 * 1.71**k for k in range(6)]
+ODDS = [math.exp(0.25 * 1.71**k) for k in range(6)]
+CLOSING_ODDS = math.exp(0.35)  # against the mildest alternative, closing would take twice as long
 SUSPICION = 1000.0  # evidence that a steady hit rate seldom reaches
 # The default tolerance covers the error of a learnt reference, so it can stop learning sooner.
 DOUBT = 300.0  # the evidence at which it does; any later, and a young one has learnt the fall
@@ -26,7 +27,7 @@ LUCK = 2.0  # the standard errors covered; with fewer, lucky starts page
 class Detector:
     """Opens when the hit rate has fallen below the reference, and closes when it is back.
 
-    Whoever is told of a change passes it on to `onset`.
+    When `observe` returns True, the caller must call `onset.open` or `onset.close`.
     """
 
     def __init__(
@@ -197,8 +198,8 @@ class Detector:
         if steps < 4:
             return dispersion
         excess = self.squared_steps / (200.0 * steps * miss_rate * (1 - miss_rate))
-        # A tolerance that is a share of the figure absorbs slight clumps, so it awaits clear ones.
-        errors = 3.0 if self.tolerance.is_default and self.tolerance.share < 1 else 1.0
+        # The default tolerance absorbs slight clumps, so it awaits clear ones.
+        errors = 3.0 if self.tolerance.is_default else 1.0
         return max(dispersion, 1 + 2 * (excess - 1 - errors * math.sqrt(3.0 / steps)))
 
     def _tune(self) -> None:
@@ -237,7 +238,7 @@ class Detector:
         if self.learning:
             # A young reference may be a lucky one, and the rate would never get back to that.
             reference = lower_bound(reference, 100 * self.blocks / dispersion, 6.0 / self.blocks)
-        degraded = with_worse_odds(self.tolerance.acceptable(reference), ODDS[0])
+        degraded = with_worse_odds(self.tolerance.acceptable(reference), CLOSING_ODDS)
         self.recovery_hit = math.exp(math.log(reference / degraded) / dispersion)
         self.recovery_miss = math.exp(math.log((1 - reference) / (1 - degraded)) / dispersion)
 

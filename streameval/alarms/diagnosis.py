@@ -1,11 +1,12 @@
-"""What `Monitor.diagnose` says of a fall in recall."""
+"""What `Monitor.diagnose` and `Monitor.incidents` say of a fall."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from math import isnan
-from typing import Literal
+from typing import Any, Literal
 
 from streameval.durations import format_instant
+from streameval.values import plain
 
 MAX_CAUSES_PRINTED = 3
 MIN_POSITIVES_BEFORE = 30
@@ -74,8 +75,13 @@ class Diagnosis:
     def __str__(self) -> str:
         return " ".join(self.sentences())
 
-    def sentences(self) -> list[str]:
-        sentences = [self._fall(), f"The alarm {'is open' if self.open else 'has closed'}."]
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON. What is unknown is None."""
+        return dict(plain(self))
+
+    def sentences(self, *, with_state: bool = True) -> list[str]:
+        sentences = [self._fall()]
+        sentences += [f"The alarm {'is open' if self.open else 'has closed'}."] * with_state
         sentences += map(str, self.causes[:MAX_CAUSES_PRINTED])
         if (others := len(self.causes) - MAX_CAUSES_PRINTED) > 0:
             sentences.append(
@@ -102,6 +108,31 @@ class Diagnosis:
         return (
             f"{subject} fell from {before} to {self.after:.3f} over {positives}, starting {start}."
         )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incident:
+    """One opening of an alarm. Times are epoch seconds, and NaN if they are not known."""
+
+    figure: str
+    """`"recall"`, `"precision"` or `"positive_rate"`."""
+    class_: Hashable
+    slice: dict[str, str]
+    """Empty for the alarm over all traffic."""
+    since: float
+    """The estimated start of the fall."""
+    opened: float
+    closed: float | None
+    """None while it is open."""
+    before: float
+    after: float
+    """The figure during the fall."""
+    diagnosis: Diagnosis | None
+    """Only an incident of recall has one."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON. What is unknown is None."""
+        return dict(plain(self))
 
 
 def _name(values: Mapping[str, str]) -> str:

@@ -58,7 +58,8 @@ class Announced:
         return profile in self and now - self._by_key[profile.key][1] < ANNOUNCE_EVERY
 
     def plan(self) -> Plan:
-        return Plan.union([profile.plan() for profile in self.profiles])
+        service = self.service.asked() if self.service else None
+        return Plan.of([each.asked() for each in self.profiles], service)
 
     def including(self, profile: Profile, time: float, *, is_service: bool = False) -> "Announced":
         """The arguments that a new service replaces stay for a lifetime, in case of a rollback."""

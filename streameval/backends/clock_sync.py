@@ -32,7 +32,7 @@ class Correction(NamedTuple):
 
 
 class ClockSync:
-    """It leaves an injected clock alone, and any clock whose store has none of its own."""
+    """Corrects this host's clock to the Redis server's. Does nothing with `clock=` or SQLite."""
 
     def __init__(self, clock: Clock, on_correction: Callable[[Correction], None]) -> None:
         self._clock, self._on_correction = clock, on_correction

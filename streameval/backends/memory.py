@@ -29,7 +29,7 @@ class MemoryBackend(forks.ForkAware):
     ) -> None:
         self._name, self._clock, self._on_alarm = name, clock, on_alarm
         self._terms = Terms(settings, Schema.of(settings))
-        self._forked = False
+        self._forked, on_alarm.count_error = False, self.count_error
         self.lock = Lock()
         self.lock.callback = self._after_release
         positive = settings.index_of(settings.positive)
@@ -84,6 +84,7 @@ class MemoryBackend(forks.ForkAware):
         raise ValueError(f"monitor {self._name!r} has no store, and so no stored settings")
 
     def status(self) -> Status:
+        self._on_alarm.report_if_stuck()
         with self.lock:
             return Status(up=True, buffered=0, errors=dict(self.state.errors))
 
@@ -108,7 +109,9 @@ class MemoryBackend(forks.ForkAware):
                 "Give it store='sqlite:///PATH' or store='redis://HOST' to share one state.",
                 self._name,
             )
-        self._on_alarm.deliver(self.state.transitions, self._terms.change_of, self.count_error)
+            self._on_alarm.start_judging()
+        self._on_alarm.take(self.state.transitions, self._terms.change_of)
+        self._on_alarm.deliver_here()
         if forks.is_uwsgi_master():
             self.lock.callback_due = True  # so that a worker's first call notices the fork
 
@@ -120,7 +123,6 @@ class MemoryBackend(forks.ForkAware):
 
     def after_fork_in_child(self) -> None:
         self.lock.reset()
-        self._on_alarm.reset()
         self._forked = self.lock.callback_due = True
 
     def after_unnoticed_fork(self) -> None:

@@ -9,8 +9,12 @@ cdef class Outbox(Sink):
     cdef public long long limit, size, dropped
     cdef readonly object sealed
     cdef list filling
+    cdef set open_groups
+    cdef int last_group
 
     cdef int record(self, Event event) except -1
+    @cython.final
+    cdef inline int _append(self, Event event) except -1
 
 
 @cython.locals(event=Event, count=Py_ssize_t)

@@ -27,15 +27,28 @@ class Outbox(Sink):
         self.sealed: deque[list[Event] | dict[str, Any]] = deque()
         self.size = 0
         self.dropped = 0
+        self.open_groups: set[int] = set()
+        self.last_group = 0
 
     def record(self, event: Event) -> None:
-        if self.size >= self.limit:
+        if self.size < self.limit:
+            self._append(event)
+        elif event.kind != codes.RELEASE:
             self.dropped += 1
-        else:
-            self.filling.append(event)
-            self.size += 1
-            if len(self.filling) == 1024:
-                self.seal()
+        elif event.group in self.open_groups:  # or else the alarm would hold its labels for good
+            self._append(event)
+
+    def _append(self, event: Event) -> None:
+        self.filling.append(event)
+        self.size += 1
+        if event.kind == codes.RELEASE:
+            self.open_groups.discard(event.group)
+            self.last_group = 0
+        elif event.group != self.last_group and event.group:
+            self.open_groups.add(event.group)
+            self.last_group = event.group
+        if len(self.filling) == 1024:
+            self.seal()
 
     def add_command(self, command: dict[str, Any]) -> bool:
         """Queue a command behind the events so far, if there is room."""

@@ -43,11 +43,13 @@ class SharedBackend(forks.ForkAware):
         member: Member,
         max_buffered: int,
         clock: Clock,
-        on_alarm: AlarmCallback | None,
+        on_alarm: AlarmCallback | None = None,
     ) -> None:
         name, writer = member.name, Writer(max_buffered, clock)
         self._name, self._connect, self._member = name, connector(url), member
-        self._writer, self._clock, self._on_alarm = writer, clock, on_alarm
+        self._writer, self._clock = writer, clock
+        self._on_alarm = on_alarm or AlarmCallback(None, name)
+        self._on_alarm.count_error = self.count_error
         self._log = RateLimitedLog(name)
         self._constructed = self._closed = False
         self.sink: Sink = writer.sink
@@ -91,8 +93,6 @@ class SharedBackend(forks.ForkAware):
         self._start_in_child()
 
     def _start_in_child(self) -> None:
-        if self._on_alarm is not None:
-            self._on_alarm.reset()
         self._start_afresh()
         self._writer.lock.callback_due = True  # the thread starts only if the child needs it
 
@@ -146,8 +146,9 @@ class SharedBackend(forks.ForkAware):
             deadline, ticket = time.monotonic() + seconds, first_ticket
             while loop.wait(ticket, deadline - time.monotonic()):
                 if loop.error or self._busy_since or sync.folded >= target:
-                    return
+                    break
                 ticket = loop.ask()  # this process's own events take more than one round
+            self._on_alarm.wait()
 
         return wait
 
@@ -225,6 +226,7 @@ class SharedBackend(forks.ForkAware):
         target = self._writer.accepted()
         while loop.wait(loop.ask(), deadline - time.monotonic()):
             if not (loop.error or self._busy_since) and self._sync.folded >= target:
+                self._on_alarm.wait()
                 return
             if isinstance(loop.error, Refused | Misconfigured | NoThread):
                 raise StoreError(self._explain(loop.error))
@@ -244,11 +246,12 @@ class SharedBackend(forks.ForkAware):
         self._leave()
         if not self._writer.outbox.size:
             self._send_last_notes(seconds)
-            return
-        try:
-            self.flush(seconds)
-        except StoreError as error:
-            self._log.warn("exit", f"at exit, {error}")
+        else:
+            try:
+                self.flush(seconds)
+            except StoreError as error:
+                self._log.warn("exit", f"at exit, {error}")
+        self._on_alarm.wait(seconds)
 
     def close(self) -> None:
         forks.notice()
@@ -310,6 +313,7 @@ class SharedBackend(forks.ForkAware):
 
     def _round(self) -> bool | Exception:
         position = self._sync.reader.replica.position
+        self._on_alarm.report_if_stuck()
         try:
             self._sync.exchange()
         except Exception as error:
@@ -319,6 +323,8 @@ class SharedBackend(forks.ForkAware):
             return error
         else:
             self._busy_since = None
+            if self.current()[1].profile.feedback is not None:
+                self._on_alarm.start_judging()
             self._pace(self._sync.reader.replica.position != position)
             return self._writer.is_behind(self._store)
         finally:
@@ -355,10 +361,8 @@ class SharedBackend(forks.ForkAware):
 
     def _deliver_transitions(self) -> None:
         state, terms = self.current()
-        if self._on_alarm is None:
-            state.transitions.clear()
-        else:
-            self._on_alarm.deliver(state.transitions, terms.change_of, self.count_error)
+        self._on_alarm.take(state.transitions, terms.change_of)
+        self._on_alarm.deliver_soon()
 
     def _explain(self, error: Exception) -> str:
         return f"cannot use {self._store.description}: {error}"

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streameval import codes
-from streameval.alarms.callbacks import AlarmChange, Transition
+from streameval.alarms.callbacks import AlarmChange
+from streameval.alarms.falls import Transition
+from streameval.counts.state import MonitorState
 from streameval.event import MISSING_VALUE, OTHER_VALUE, SliceKey
 from streameval.metrics.task import Task
 from streameval.settings import Settings
@@ -92,6 +94,12 @@ class Terms:
         own_names = self.settings.by if self.settings else self.by
         return self.schema.slice_key(dict(zip(own_names, values, strict=True)))
 
+    def slice_values(self, state: MonitorState) -> dict[int, tuple[str, ...]]:
+        """Each slice's value for every stored name, by its id."""
+        with state.lock:
+            scopes = list(state.slices.values()) if self.by else []
+        return {s.slice_id: self.schema.slice_values(s.slice_id, s.values) for s in scopes}
+
     def own_values(self, key: int, values: tuple[str, ...]) -> tuple[str, ...]:
         """A slice's values for this process's names, from those for the stored ones."""
         named = dict(zip(self.by, values, strict=True))
@@ -113,18 +121,18 @@ class Terms:
 
     def change_of(self, name: str, transition: Transition) -> AlarmChange | None:
         """What to tell `on_alarm`. A store holds the alarms of other processes too."""
-        is_other_test = transition.is_replaced if self.profile.feedback else transition.is_projected
-        if is_other_test or transition.alarm not in self.profile.alarms:
+        episode = transition.episode
+        if transition.alarm not in self.profile.alarms:
             return None
-        values = self.schema.slice_values(transition.slice_id, transition.slice_values)
+        values = self.schema.slice_values(episode.slice_id, episode.slice_values)
         return AlarmChange(
             model=name,
-            open=transition.is_open,
-            class_=self.task.classes[transition.class_index],
+            open=episode.closed is None,
+            class_=self.task.classes[episode.class_index],
             slice=dict(zip(self.by, values, strict=False)),
             reference=transition.reference,
-            timestamp=transition.time,
+            timestamp=episode.opened if episode.closed is None else episode.closed,
             outcomes=transition.outcomes,
             figure=transition.alarm.figure,
-            since=transition.since,
+            since=episode.since,
         )

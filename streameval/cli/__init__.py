@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 
 COMMANDS = {
     "demo": "watch a model break on real data",

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.prometheus.dashboard import grafana_dashboard
 
 

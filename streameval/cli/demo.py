@@ -9,11 +9,11 @@ from typing import TextIO
 
 from prometheus_client import CollectorRegistry
 
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.demo import live_view, plain_view, shuttle, story
 from streameval.demo.log import write_log
 from streameval.demo.playback import play, repeat_forever
-from streameval.demo.service import Service
+from streameval.demo.service import DemoService
 from streameval.prometheus.collector import serve
 
 DEFAULT_PORT = 8000
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Metrics are at {metrics}\nThe status page is at {status}", flush=True)
         print("Training the model...", flush=True)
         model, readings = shuttle.prepare()
-        service = Service(model, registry)
+        service = DemoService(model, registry)
         playback = play(service, readings, paced=not arguments.fast)
         is_live = live_view.is_supported()
         steps = live_view.show(playback, status) if is_live else plain_view.show(playback)

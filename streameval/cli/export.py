@@ -5,7 +5,7 @@ import time
 
 from prometheus_client import CollectorRegistry
 
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.cli.stored import STORE_VARIABLE, store_url
 from streameval.errors import StoreError, logger
 from streameval.prometheus.collector import MonitorCollector, add_status_page, serve

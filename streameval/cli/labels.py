@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from streameval import codes
 from streameval.cli import logs, output, stored
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.monitor import Monitor
 from streameval.replay.errors import ReplayError
-from streameval.replay.settings import ReplaySettings, Role
+from streameval.replay.options import ReplayOptions, Role
 
 # What the join did with a label, by the place of its count. Any other label waits.
 _RESULTS = {
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _load(monitor: Monitor, settings: ReplaySettings) -> Loaded:
+def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:
     """Every row is checked before any is recorded."""
     from streameval.replay.cells.classes import find_classes
     from streameval.replay.history import record_labels

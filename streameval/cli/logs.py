@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import fields
 from importlib.util import find_spec
 
-from streameval.cli.errors import CommandError
-from streameval.replay.settings import ReplaySettings, Role
+from streameval.cli.output import CommandError
+from streameval.replay.options import ReplayOptions, Role
 
 FORMATS = "CSV, TSV, JSON Lines or Parquet; several files, a folder, or - for stdin"
 
@@ -43,12 +43,12 @@ def add_reading_arguments(
     return reading
 
 
-def settings_from(arguments: argparse.Namespace) -> ReplaySettings:
+def settings_from(arguments: argparse.Namespace) -> ReplayOptions:
     """Each setting comes from the argument of its name."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     columns = {role: given[role] for role in Role if given.get(role)}
-    names = given.keys() & {each.name for each in fields(ReplaySettings)}
-    return ReplaySettings(columns=columns, **{name: given[name] for name in names})
+    names = given.keys() & {each.name for each in fields(ReplayOptions)}
+    return ReplayOptions(columns=columns, **{name: given[name] for name in names})
 
 
 def require_extra() -> None:

@@ -3,7 +3,9 @@
 import sys
 from pathlib import Path
 
-from streameval.cli.errors import CommandError
+
+class CommandError(Exception):
+    """A problem that the user can put right. Its message is printed, and the status is 2."""
 
 
 def show(text: str) -> None:

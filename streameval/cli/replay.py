@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streameval.cli import logs, output, stored
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.durations import parse_duration
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.costs import Costs
 from streameval.replay.errors import ReplayError
-from streameval.replay.settings import Role
+from streameval.replay.options import Role
 
 if TYPE_CHECKING:
     from streameval.replay.findings import Findings

@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.prometheus.rules import alert_rules
 
 _PARAMETERS = inspect.signature(alert_rules).parameters

@@ -7,7 +7,7 @@ from pathlib import Path
 from streameval.backends.lookup import stored_schema, stored_schemas
 from streameval.backends.shared import SharedBackend
 from streameval.cli import output, stored
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.monitor import SNAPSHOT_WAIT
 from streameval.reading.view import View
 from streameval.report import page, text

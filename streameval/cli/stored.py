@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streameval.cli.errors import CommandError
+from streameval.cli.output import CommandError
 from streameval.errors import StoreError
 
 STORE_VARIABLE = "STREAMEVAL_STORE"

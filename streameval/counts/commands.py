@@ -98,7 +98,7 @@ def events_of(command: Command) -> list[Event]:
 def apply(command: Command, state: MonitorState) -> None:
     match command["do"]:
         case "reset_alarm":
-            state.reset_alarms(command["time"], command.get("reference"))
+            state.alarms.reset(command["time"], command.get("reference"))
         case "remove_slice":
             state.remove_slice(command["slice"], command["time"])
         case "drop_name":
@@ -106,9 +106,7 @@ def apply(command: Command, state: MonitorState) -> None:
         case "add_counts":
             _add_counts(command, state)
         case "feedback":
-            if state.feedback is not None:
-                state.feedback.apply(command)
-                state.choose_tests()
+            state.alarms.apply(command)
         case unknown:
             raise ValueError(f"unknown command {unknown!r}")
 

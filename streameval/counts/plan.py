@@ -1,58 +1,57 @@
 """What a monitor's state maintains, and how much memory that can take."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
+from streameval.alarms.alarm_set import AlarmPlan
 from streameval.alarms.kinds import AlarmSettings
 from streameval.counts.scope import series_shapes
 from streameval.counts.windows import AMOUNTS, FIRST_ROWS, Window, entry_bits
-from streameval.feedback.settings import FeedbackSettings
-from streameval.feedback.tables import tables_bytes
+from streameval.feedback.tables import FeedbackSettings, tables_bytes
 
 MAX_WINDOW_BYTES = 8 << 30
 
 
-class Plan(NamedTuple):
-    """What a state maintains. In a store, that is all that any process has asked for.
+T = TypeVar("T")
 
-    A checkpoint holds alarms in this order, which every release must work out alike.
-    """
+
+class Asked(NamedTuple):
+    """What one process needs maintained."""
+
+    windows: tuple[Window, ...]
+    alarms: tuple[AlarmSettings, ...]
+    examples: int
+    feedback: FeedbackSettings | None
+
+
+class Plan(NamedTuple):
+    """What a state maintains. In a store, that is all that any process has asked for."""
 
     windows: tuple[Window, ...] = ()
-    alarms: tuple[AlarmSettings, ...] = ()
-    plain_figures: tuple[str, ...] = ()
-    """Those of the alarms that are wanted without `feedback`."""
+    alarms: AlarmPlan = AlarmPlan()
     examples: int = 0
     feedback: tuple[FeedbackSettings, ...] = ()
+    """The latest comes last."""
     feedback_spans: tuple[float, ...] = ()
-    feedback_alarms: tuple[AlarmSettings, ...] = ()
 
     @classmethod
-    def of(
-        cls,
-        windows: tuple[Window, ...],
-        alarms: tuple[AlarmSettings, ...],
-        examples: int,
-        feedback: FeedbackSettings | None,
-    ) -> Self:
-        """The plan of one process."""
-        if feedback is None:
-            return cls(windows, alarms, tuple(alarm.figure for alarm in alarms), examples)
-        spans = tuple(window.span for window in windows if window.span)
-        labelled = tuple(alarm for alarm in alarms if alarm.needs_labels)
-        return cls((), alarms, (), examples, (feedback,), spans, labelled)
-
-    @classmethod
-    def union(cls, plans: Sequence[Self]) -> Self:
-        def joined(field: str) -> Iterable[object]:
-            return chain.from_iterable(getattr(plan, field) for plan in plans)
-
-        lists = {
-            name: tuple(dict.fromkeys(joined(name))) for name in cls._fields if name != "examples"
-        }
-        lists["feedback"] = tuple(joined("feedback"))  # the latest must stay last
-        return cls(examples=max([0, *(plan.examples for plan in plans)]), **lists)  # type: ignore[arg-type]
+    def of(cls, asked: Sequence[Asked], service: Asked | None = None) -> Self:
+        plain = [each for each in asked if each.feedback is None]
+        projected = [each for each in asked if each.feedback is not None]
+        alarms = AlarmPlan(
+            wanted=_once(alarm for each in asked for alarm in each.alarms),
+            with_feedback=_once(a for each in projected for a in each.alarms if a.needs_labels),
+            without_feedback=_once(alarm for each in plain for alarm in each.alarms),
+            of_service=service.alarms if service else (),
+            has_feedback=bool(service.feedback if service else projected),
+        )
+        return cls(
+            windows=_once(window for each in plain for window in each.windows),
+            alarms=alarms,
+            examples=max([0, *(each.examples for each in asked)]),
+            feedback=tuple(each.feedback for each in asked if each.feedback),
+            feedback_spans=_once(w.span for each in projected for w in each.windows if w.span),
+        )
 
     def memory_refusal(
         self, classes: int, scopes: int, *, scores: bool, amounts: bool
@@ -81,6 +80,10 @@ class Plan(NamedTuple):
             f"these windows could take {needed() / 2**30:,.0f} GiB{extras}, and the limit is "
             f"{MAX_WINDOW_BYTES >> 30}; {min(remedies, key=remedies.__getitem__)}"
         )
+
+
+def _once(values: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
 
 
 def _scope_bytes(windows: Sequence[Window], classes: int, scores: bool, amounts: bool) -> int:

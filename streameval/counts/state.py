@@ -12,7 +12,7 @@ import numpy as np
 
 from streameval import codes
 from streameval.alarms.alarm_set import AlarmSet
-from streameval.alarms.callbacks import Transition
+from streameval.alarms.falls import Transition
 from streameval.counts.deadlines import Deadlines
 from streameval.counts.examples import Examples
 from streameval.counts.plan import Plan
@@ -71,19 +71,17 @@ class MonitorState(Sink):
         shape.spans = [window.span for window in plan.windows if window.span]
         for scope in (self.whole, *self.slices.values()):
             scope.follow_settings()
-        self.alarms.configure(plan.alarms)
         self.examples.resize(plan.examples)
         self.reused.flags = codes.FEEDBACK if plan.feedback else 0
         if not plan.feedback:
             self.feedback = None
         elif self.feedback is None:
             switched_at = time if any(self.whole.predictions()) else None
-            self.feedback = FeedbackTables(
-                shape.classes, shape.positive, self.clock, self.report, switched_at
-            )
+            self.feedback = FeedbackTables(shape.classes, shape.positive, self.clock, switched_at)
         if self.feedback is not None:
-            self.feedback.configure(plan.feedback, plan.feedback_spans, plan.feedback_alarms)
-        self.choose_tests()
+            self.feedback.configure(plan.feedback, plan.feedback_spans)
+        is_switched = self.feedback is not None and self.feedback.switched_at is not None
+        self.alarms.configure(plan.alarms, time, is_switched)
 
     def _note_new_windows(self, plan: Plan, time: float) -> None:
         starts, kept = {}, _spans_of(self.plan)
@@ -92,12 +90,6 @@ class MonitorState(Sink):
             if key in self.window_starts or (is_late and key not in kept):
                 starts[key] = self.window_starts.get(key, time)
         self.window_starts = starts
-
-    def choose_tests(self) -> None:
-        """Stop the test of each event for the alarms that only `feedback` has a use for."""
-        tables, wanted = self.feedback, self.plan.plain_figures
-        replaced = [each for each in self.plan.alarms if tables and tables.replaces(each)]
-        self.alarms.run_all_but([each for each in replaced if each.figure not in wanted])
 
     def record(self, event: Event) -> None:
         if event.kind == codes.RELEASE:
@@ -312,7 +304,7 @@ class MonitorState(Sink):
         if slice_id in self.slices:
             self.alarms.remove_slice(slice_id, time)
             if self.feedback is not None:
-                self.feedback.remove_slice(slice_id, time)
+                self.feedback.remove_slice(slice_id)
             self.examples.remove_slice(slice_id)
             del self.slices[slice_id]
             self.retired[slice_id] = None
@@ -330,38 +322,39 @@ class MonitorState(Sink):
         return self.whole if slice_id == codes.WHOLE else self.slices.get(slice_id)
 
     def report(self, transition: Transition) -> None:
-        """Queue the news that an alarm opened or closed."""
-        if (scope := self.scope(transition.slice_id)) is not None:
-            is_replaced = self.feedback is not None and self.feedback.replaces(transition.alarm)
-            known = transition._replace(
-                is_replaced=is_replaced and not transition.is_projected,
-                slice_values=scope.values,
-                outcomes=self.outcomes if transition.outcomes < 0 else transition.outcomes,
-            )
-            self.transitions.append(known)
-            self.lock.callback_due = True
+        """Record that an alarm opened or closed, and queue the news."""
+        episode, alarm = transition.episode, self.alarms.by_settings[transition.alarm]
+        if (scope := self.scope(episode.slice_id)) is not None:
+            episode = episode._replace(slice_values=scope.values)
+        if (noted := alarm.note(episode)) is not None:
+            self._queue(transition._replace(episode=noted))
 
-    def reset_alarms(self, time: float, reference: float | None) -> None:
-        self.alarms.reset(time, reference)
-        if self.feedback is not None:
-            self.feedback.reset_alarms(time, reference)
+    def _queue(self, transition: Transition) -> None:
+        outcomes = self.outcomes if transition.outcomes < 0 else transition.outcomes
+        self.transitions.append(transition._replace(outcomes=outcomes))
+        self.lock.callback_due = True
 
     def report_differences(self, earlier: MonitorState, time: float) -> None:
         """Replace the news from replaying history with how the alarms differ from `earlier`'s."""
         self.transitions.clear()
-        self.alarms.report_differences(earlier.alarms, [codes.WHOLE, *self.slices], time)
-        if self.feedback is not None and earlier.feedback is not None:
-            self.feedback.report_differences(earlier.feedback, time)
+        for transition in self.alarms.differences(earlier.alarms, time):
+            self._queue(transition)
 
     def dump(self) -> dict[str, Any]:
         counts = list(self.join_counts)
-        optional = {
+        optional: dict[str, object] = {
             "more_join_counts": any(counts[codes.JOIN_COUNTS :]) and counts[codes.JOIN_COUNTS :],
-            "feedback": self.feedback and self.feedback.dump(),
             "examples": self.examples.dump(),
             "deadlines": self.deadlines.dump(),
             "window_starts": list(self.window_starts.items()),
         }
+        if self.feedback is not None:
+            is_switched, tests = (
+                self.feedback.switched_at is not None,
+                self.alarms.dump_cohort_tests(),
+            )
+            verdicts = {"has_predecessors": is_switched, "alarms": tests}
+            optional["feedback"] = self.feedback.dump() | {"verdicts": verdicts}
         return {key: value for key, value in optional.items() if value} | {
             "whole": self.whole.dump(),
             "slices": [[each.slice_id, each.values, each.dump()] for each in self.slices.values()],
@@ -383,10 +376,11 @@ class MonitorState(Sink):
             self.slices[slice_id] = Scope(self.scope_settings, slice_id, tuple(values))
             self.slices[slice_id].restore(stored)
         self.retired = dict.fromkeys(state["retired"])
-        self.alarms.restore(state["alarms"])
+        cohort_tests = []
         if self.feedback is not None:
             self.feedback.restore(state["feedback"])
-            self.choose_tests()
+            cohort_tests = state["feedback"]["verdicts"]["alarms"]
+        self.alarms.restore(state["alarms"], cohort_tests)
         self.examples.restore(state.get("examples", []))
         self.window_starts = {tuple(key): time for key, time in state.get("window_starts", ())}
         self.deadlines = Deadlines(*map(float, state.get("deadlines", ())))

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import TextIO
 
-from streameval.demo.shuttle import Reading
+from streameval.demo.shuttle import Measurement
 
 # The data has no dates, so the log makes them up: a reading a second from here.
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 def write_log(
-    file: TextIO, readings: Iterable[Reading], scores: Iterable[float], threshold: float
+    file: TextIO, readings: Iterable[Measurement], scores: Iterable[float], threshold: float
 ) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["id", "time", "score", "y_pred", "y_true"])

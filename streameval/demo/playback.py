@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from streameval import Snapshot
-from streameval.demo.service import WINDOW, Service
-from streameval.demo.shuttle import FAULT_AT, Reading
+from streameval.demo.service import WINDOW, DemoService
+from streameval.demo.shuttle import FAULT_AT, Measurement
 
 STEP = 200  # readings between two looks at the monitor
 READINGS_PER_SECOND = 2_500
@@ -28,7 +28,7 @@ class Step:
         return self.served > FAULT_AT
 
 
-def play(service: Service, readings: Sequence[Reading], *, paced: bool) -> Iterator[Step]:
+def play(service: DemoService, readings: Sequence[Measurement], *, paced: bool) -> Iterator[Step]:
     began = time.monotonic()
     for start in range(0, len(readings), STEP):
         if paced:  # against the start, so that a slow machine does not stretch the demo
@@ -40,7 +40,7 @@ def play(service: Service, readings: Sequence[Reading], *, paced: bool) -> Itera
         yield Step(service.served, labelled, scores, recent, service.alarm_opened_at)
 
 
-def repeat_forever(service: Service, readings: Sequence[Reading]) -> None:
+def repeat_forever(service: DemoService, readings: Sequence[Measurement]) -> None:
     """Keep the series moving for whoever scrapes them."""
     for reading in cycle(readings):
         service.serve(reading)

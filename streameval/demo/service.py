@@ -7,13 +7,13 @@ from typing import Any
 from prometheus_client import CollectorRegistry
 
 from streameval import AlarmChange, Monitor, RecallDrop
-from streameval.demo.shuttle import Reading
+from streameval.demo.shuttle import Measurement
 
 WINDOW = 5_000
 LABEL_DELAYS = (500, 1_500)  # the least and the most, in readings
 
 
-class Service:
+class DemoService:
     def __init__(self, model: Any, registry: CollectorRegistry) -> None:
         self.served = 0
         self.alarm_opened_at: int | None = None
@@ -31,7 +31,7 @@ class Service:
         self._labels_due: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
         self._random = Random(0)
 
-    def serve(self, reading: Reading) -> float:
+    def serve(self, reading: Measurement) -> float:
         """Score one reading, and take the labels that have come meanwhile."""
         probabilities = self._model.predict_proba_one(reading.sensors, prediction_id=self.served)
         due = self.served + self._random.randint(*LABEL_DELAYS)

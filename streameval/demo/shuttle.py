@@ -8,16 +8,16 @@ FAULT_AT = 20_000
 STUCK_SENSOR = "f1"
 
 
-class Reading(NamedTuple):
+class Measurement(NamedTuple):
     sensors: dict[str, float]
     anomaly: int
 
 
-def prepare() -> tuple[Any, list[Reading]]:
+def prepare() -> tuple[Any, list[Measurement]]:
     """A model trained on the first readings, and the rest of them, with the fault injected."""
     from river import datasets, linear_model, preprocessing
 
-    readings = [Reading(*row) for row in datasets.Shuttle()]
+    readings = [Measurement(*row) for row in datasets.Shuttle()]
     model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
     for sensors, anomaly in readings[:-SERVED]:
         model.learn_one(sensors, anomaly)

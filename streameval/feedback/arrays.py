@@ -7,11 +7,12 @@ from math import floor
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from streameval.feedback import codes as layout
 from streameval.feedback.cohorts import CohortTable
 
-Floats = Any  # arrays of float64, which NumPy's own types lose track of at each index
+Floats = npt.NDArray[Any]
 Groups = Sequence[Sequence[int]]
 """Positions along the axis of scopes."""
 
@@ -112,15 +113,15 @@ class Cohorts:
     @cached_property
     def joined(self) -> Floats:
         """The predictions that have an id."""
-        return self.block(layout.PREDICTIONS, 2, self.classes)[1]
+        return np.asarray(self.block(layout.PREDICTIONS, 2, self.classes)[1])
 
     @cached_property
     def predictions(self) -> Floats:
-        return self.block(layout.PREDICTIONS, 2, self.classes)[0] + self.joined
+        return np.asarray(self.block(layout.PREDICTIONS, 2, self.classes)[0] + self.joined)
 
     @property
     def abstentions(self) -> Floats:
-        return self.block(layout.PREDICTIONS, 2 * self.classes + 1)[-1]
+        return np.asarray(self.block(layout.PREDICTIONS, 2 * self.classes + 1)[-1])
 
     @cached_property
     def seen(self) -> Floats:

@@ -38,6 +38,6 @@ def project_scores(
             rest = sums[layout.ANY_TRUTH] - cells[1 - silent_truth]
             kept = rest.clip(min=0)
             cells[silent_truth] = kept * share(rest.sum(axis=-1), kept.sum(axis=-1))[:, None]
-        return cells.clip(min=0).sum(axis=1)
+        return np.asarray(cells.clip(min=0).sum(axis=1))
 
     return projected(counts), None if amounts is None else projected(amounts)

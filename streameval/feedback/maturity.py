@@ -80,7 +80,7 @@ class Maturity:
         totals = labels.sum(axis=-1)[:, order]
         is_needed = (totals.cumsum(axis=1) - totals < MIN_RECENT_LABELS) & (totals > 0)
         longest = (ages[:, order] * is_needed).max(axis=1)
-        return np.maximum(longest, self.timeout / 2)[:, None, None]
+        return np.asarray(np.maximum(longest, self.timeout / 2)[:, None, None])
 
     def of(self, starts: Floats, ends: Floats) -> Floats:
         """By class and cohort: the mean share that is in, for predictions made evenly over it."""
@@ -96,7 +96,7 @@ class Maturity:
         bins = np.searchsorted(self._ages, within, side="right") - 1
         heights = self._shares[index, bins] + np.interp(within, self._ages, self._shares[index])
         last_step = (within - self._ages[bins]) * heights / 2
-        return self._areas[index, bins] + last_step + (ages - self.timeout).clip(min=0)
+        return np.asarray(self._areas[index, bins] + last_step + (ages - self.timeout).clip(min=0))
 
     def variance(self, index: int, starts: Floats, ends: Floats, expected: Floats) -> Floats:
         """That of the logarithm of each scope's labels `expected` so far, owing to this curve."""
@@ -107,7 +107,7 @@ class Maturity:
         )
         first_younger = np.searchsorted(-ages, -self._ages[1:], side="right")
         affected = share(younger[:, first_younger], younger[:, :1])
-        return affected**2 @ self._variances[index]
+        return np.asarray(affected**2 @ self._variances[index])
 
     def of_window(self, span: float, classes: Sequence[int]) -> float:
         """The maturity of a full window of steady traffic, for the slowest of these classes."""

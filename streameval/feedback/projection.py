@@ -77,7 +77,7 @@ def project_sampled(cohorts: Cohorts, *, sum_slices: bool) -> Projected:
 
     def scaled(labels: Floats) -> Floats:
         whole = labels[:, :, :1].sum(axis=-1)
-        return np.einsum("tksc,ksc->tks", labels, scales) + borrowed * whole
+        return np.asarray(np.einsum("tksc,ksc->tks", labels, scales) + borrowed * whole)
 
     cells, amounts = scaled(cohorts.weighted), None
     if cohorts.has(layout.PREDICTION_AMOUNTS):

@@ -17,7 +17,7 @@ cdef class ScopeTables:
 
 @cython.final
 cdef class FeedbackTables:
-    cdef readonly object switched_at, verdicts
+    cdef readonly object switched_at
     cdef readonly tuple spans
     cdef readonly dict scopes
     cdef readonly ScopeTables whole, scores

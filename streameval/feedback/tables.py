@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import ceil, inf
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from streameval import codes
-from streameval.alarms.callbacks import Transition
-from streameval.alarms.kinds import AlarmSettings
 from streameval.event import Event
 from streameval.feedback import codes as layout
 from streameval.feedback.cohorts import CohortTable
 from streameval.feedback.delays import BINS, DelayTable, history_table
-from streameval.feedback.settings import FeedbackSettings
-from streameval.feedback.verdicts import Verdicts
 from streameval.runtime.arrays import small_zeros
 from streameval.runtime.clock import Clock
 
 REMOVED = -1  # in place of a slice's id, for the slices that have been removed
 COHORTS_PER_WINDOW = 64
+
+Kind = Literal["sampled", "reported"]
+
+
+class FeedbackSettings(NamedTuple):
+    """How labels come. `default_label` is a class's position under "reported", or else NONE."""
+
+    kind: Kind
+    timeout: float
+    default_label: int
 
 
 def window_table(span: float, step: int, clock: Clock) -> CohortTable:
@@ -104,12 +110,7 @@ class FeedbackTables:
     """
 
     def __init__(
-        self,
-        classes: int,
-        positive: int,
-        clock: Clock,
-        report: Callable[[Transition], None],
-        switched_at: float | None,
+        self, classes: int, positive: int, clock: Clock, switched_at: float | None
     ) -> None:
         self.classes = classes
         self.positive = positive
@@ -117,7 +118,6 @@ class FeedbackTables:
         self.latest_label = codes.NONE  # the default label of the settings that came last
         self.is_sampled = False
         self.spans: tuple[float, ...] = ()
-        self.verdicts = Verdicts(report, has_predecessors=switched_at is not None)
         self.switched_at = switched_at
         self.start = -inf if switched_at is None else switched_at
         self.first_prediction = inf
@@ -134,12 +134,7 @@ class FeedbackTables:
         self.delays: list[DelayTable] = []  # one for each default label
         self.earlier_delays = DelayTable(classes, codes.NONE, clock)  # from before the switch
 
-    def configure(
-        self,
-        wanted: Sequence[FeedbackSettings],
-        spans: Sequence[float],
-        alarms: Sequence[AlarmSettings],
-    ) -> None:
+    def configure(self, wanted: Sequence[FeedbackSettings], spans: Sequence[float]) -> None:
         self.delays = [self.delays_for(label) for label in _default_labels(wanted)]
         for each in wanted:
             self.latest_label = each.default_label
@@ -149,7 +144,6 @@ class FeedbackTables:
         self.spans = tuple(spans)
         for scope in (*self.scopes.values(), self.scores):
             scope.set_windows(self.spans)
-        self.verdicts.configure(alarms)
 
     def delays_for(self, default_label: int) -> DelayTable:
         """If there are none, a table that learns from the coming predictions."""
@@ -283,22 +277,9 @@ class FeedbackTables:
         if event.previous not in (codes.NONE, delays.default_label):
             delays.add(event, event.previous_time, -1)
 
-    def replaces(self, alarm: AlarmSettings) -> bool:
-        return self.verdicts.replaces(alarm)
-
-    def apply(self, command: dict[str, Any]) -> None:
-        self.verdicts.apply(command)
-
-    def reset_alarms(self, time: float, reference: float | None) -> None:
-        self.verdicts.reset(time, reference)
-
-    def remove_slice(self, slice_id: int, time: float) -> None:
-        self.verdicts.remove_slice(slice_id, time)
+    def remove_slice(self, slice_id: int) -> None:
         if slice_id in self.scopes:
             self._slice(REMOVED).merge(self.scopes.pop(slice_id))
-
-    def report_differences(self, earlier: FeedbackTables, time: float) -> None:
-        self.verdicts.report_differences(earlier.verdicts, time)
 
     def dump(self) -> dict[str, Any]:
         return {
@@ -308,7 +289,6 @@ class FeedbackTables:
             "scopes": [[slice_id, scope.dump()] for slice_id, scope in self.scopes.items()],
             "scores": self.scores.dump(),
             "delays": [self.delays_for(self.latest_label).dump(), self.earlier_delays.dump()],
-            "verdicts": self.verdicts.dump(),
             # The rest is optional: 0.2.0 neither writes it nor keeps it.
             "first_unflagged": None if self.first_unflagged == inf else self.first_unflagged,
             "other_delays": [
@@ -340,7 +320,6 @@ class FeedbackTables:
             if delays.default_label in by_label:
                 delays.restore(by_label[delays.default_label])
         self.earlier_delays.restore(earlier)
-        self.verdicts.restore(state["verdicts"])
 
 
 def _is_joined(event: Event) -> bool:

@@ -95,8 +95,8 @@ class Join(Sink):
     def _take_prediction(self, label: Entry | None, key: str, event: Event) -> None:
         self.sink.record(event)
         now = event.recorded_at
-        if self.sample.level and now >= self.sample.review_at:
-            self.sample.review(now, self.timeout, self.max_pending)
+        if self.sample.level and now >= self.sample.lower_at:
+            self.sample.lower(now, self.timeout, self.max_pending)
         entry = self._new_prediction(key, event, label)
         if event.flags & codes.FEEDBACK and not self._admit(entry, self.sample.era):
             self.counts[codes.SKIPPED_PREDICTIONS] += 1

@@ -41,8 +41,8 @@ class Sample:
         self.highest = small_zeros(codes.ERAS)  # the highest level since each era began
         self.waiting = small_zeros(3 * codes.MAX_LEVEL)  # by state, and then by rank
         self.predictions = self.labels = 0  # the totals of `waiting`
-        self.peak = 0  # the most that either has been since the last review
-        self.review_at = 0.0
+        self.peak = 0  # the most that either has been since `lower` last ran
+        self.lower_at = 0.0
         self.settled_at = -1e11  # until then, labels may come for ids that the last era left out
 
     def includes(self, rank: int, era: int) -> bool:
@@ -62,7 +62,7 @@ class Sample:
         """The era by whose level a label without a prediction is kept or left out."""
         return (self.era + codes.ERAS - 1) % codes.ERAS if now < self.settled_at else self.era
 
-    def rise(self, review_at: float) -> list[int]:
+    def rise(self, lower_at: float) -> list[int]:
         """Leave out the lowest rank. Returns how many entries of each state had it."""
         dropped = [self.waiting[state * codes.MAX_LEVEL + self.level] for state in range(3)]
         for state in range(3):
@@ -70,20 +70,20 @@ class Sample:
         self.level += 1
         for era in range(codes.ERAS):
             self.highest[era] = max(self.highest[era], self.level)
-        self.review_at = review_at
+        self.lower_at = lower_at
         return dropped
 
-    def review(self, now: float, timeout: float, max_pending: int) -> None:
-        """Lower the level as far as there has been room for since the last review."""
-        was_silent = now >= self.review_at + timeout
+    def lower(self, now: float, timeout: float, max_pending: int) -> None:
+        """Lower the level as far as there has been room for since the last call."""
+        was_silent = now >= self.lower_at + timeout
         level, needed = self.level, 0 if was_silent else self.peak
         while level and 2 * needed <= max_pending:
             level, needed = level - 1, 2 * needed
         self.peak = max(self.predictions, self.labels)
         if level == self.level:
-            self.review_at = now + timeout / 4
+            self.lower_at = now + timeout / 4
         else:
             self.era = (self.era + 1) % codes.ERAS
             self.level = self.highest[self.era] = level
             # The queues take a timeout to fill to their new size.
-            self.review_at = self.settled_at = now + timeout
+            self.lower_at = self.settled_at = now + timeout

@@ -12,13 +12,15 @@ import numpy.typing as npt
 from streameval.codes import AMOUNT_UNITS
 from streameval.metrics import notes
 from streameval.metrics.baselines import NO_POSITIVE, Baselines
-from streameval.metrics.confusion import Confusion, Estimate, Projection
+from streameval.metrics.confusion import OUTCOMES, Confusion, Estimate, Projection
 from streameval.metrics.costs import Costs
 from streameval.metrics.curves import PrecisionRecallCurve, RocCurve, ScoreHistogram
 from streameval.metrics.formulas import matthews, ratio, wilson
 from streameval.metrics.matrix import ByAmount, Matrix
+from streameval.metrics.notes import Note
 from streameval.metrics.printout import Figure, as_html, figure_line, matrix_lines
 from streameval.metrics.task import Task
+from streameval.values import plain
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +47,7 @@ class Snapshot:
     _estimate: Estimate | None
     _open_alarms: frozenset[str] = frozenset()
     _label_rates: tuple[float, ...] = field(default=(), compare=False)
-    _notes: tuple[str, ...] = field(default=(), compare=False)
+    _notes: tuple[Note, ...] = field(default=(), compare=False)
     """Sentences on what a reader should know before trusting the figures."""
     _unrounded: Sequence[float] | None = field(default=None, hash=False)
     """The cells before rounding, if they are projected."""
@@ -60,7 +62,7 @@ class Snapshot:
         return self._open_alarms or frozenset(["recall"] if self.alarm_open else [])
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """Why the figures are unknown or doubtful, in sentences. Printing shows them too."""
         found = list(self._notes)
         if self._scores is not None:
@@ -256,6 +258,19 @@ class Snapshot:
         """What the scores of the window's predictions lead one to expect, before any label."""
         costs = self._positive("estimated").costs
         return self._estimate or Estimate(tp=0.0, fp=0.0, fn=0.0, tn=0.0, costs=costs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The counts and the main figures as plain values, ready for JSON. Undefined is None."""
+        names = (
+            "window n abstentions classes alarm_open notes maturity accuracy precision recall f1"
+        )
+        found = {name: getattr(self, name) for name in f"{names} mcc cost total_cost".split()}
+        for name in (*OUTCOMES, "specificity", "roc_auc", "average_precision"):
+            found[name] = None if self._task.positive is None else getattr(self, name)
+        found["recall_interval"] = None if self._task.positive is None else self.interval("recall")
+        found["recall_by_amount"] = self.by_amount.recall
+        found |= {"matrix": self.matrix.tolist(), "open_alarms": sorted(self.open_alarms)}
+        return dict(plain(found))
 
     def __repr__(self) -> str:
         matrix = matrix_lines(self.matrix.tolist(), self._task.names)

@@ -42,7 +42,7 @@ class MonitorCollector(Collector):
         changed = []
         for view in views:
             with _shielded(view):
-                changed += [view] * view.reader.review_alarms()
+                changed += [view] * view.reader.alarm_reader.judge()
         _refresh(changed, deadline)
         for view, samples in product(views, (count_samples, health_samples)):
             with _shielded(view):

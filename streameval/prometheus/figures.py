@@ -22,12 +22,12 @@ class Share:
         return self.part / (self.total > 0)
 
     @property
-    def estimate(self) -> "Estimate":
-        return Estimate(self.value, self.total)
+    def estimate(self) -> "ShareQuery":
+        return ShareQuery(self.value, self.total)
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class ShareQuery:
     """A share, known as surely as from a fair sample of `size`."""
 
     value: Query

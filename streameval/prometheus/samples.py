@@ -163,7 +163,7 @@ def _advice(reader: Reader, whole: ScopeReading) -> Figures:
     for reason in WARNINGS:
         yield names.LABEL_WARNING, {"reason": reason}, int(reason in whole.warnings)
     is_open = any(state.is_open for state in whole.alarms.get(RecallDrop.figure, {}).values())
-    if is_open and reader.by and (diagnosis := reader.diagnose()) and diagnosis.causes:
+    if is_open and reader.by and (diagnosis := reader.alarm_reader.diagnose()) and diagnosis.causes:
         cause, task = diagnosis.causes[0], reader.task
         name = task.names[task.classes.index(diagnosis.class_)]
         labels = {"class": name, "cause": cause.name, "kind": cause.kind}

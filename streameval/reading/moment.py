@@ -12,9 +12,7 @@ from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, aligned
 from streameval.feedback.delays import NEVER
 from streameval.feedback.maturity import Maturity
-from streameval.feedback.settings import FeedbackSettings
-from streameval.feedback.tables import FeedbackTables
-from streameval.feedback.trials import Labelling
+from streameval.feedback.tables import FeedbackSettings, FeedbackTables
 from streameval.reading.projected_window import Unknown
 
 NO_HITS = (
@@ -35,7 +33,7 @@ class Moment:
         with self._lock:
             # A store that has not been read has none.
             self.tables: FeedbackTables = state.feedback or FeedbackTables(
-                shape.classes, shape.positive, shape.clock, state.report, None
+                shape.classes, shape.positive, shape.clock, None
             )
             self.slice_ids = [key for key in self.tables.scopes if key != codes.WHOLE]
             is_reported = self._settings.kind == "reported"
@@ -96,11 +94,3 @@ class Moment:
         """Whether the history from before a switch has reports on flagged predictions."""
         newest = np.delete(self.tables.earlier_delays.newest, self._settings.default_label)
         return bool(newest.max() > NEVER)
-
-    def labelling(self, slice_ids: Sequence[int]) -> tuple[Labelling, Cohorts]:
-        """Over all time, of the whole and then of all the slices or none."""
-        if self.maturity is None:
-            cohorts = self.cohorts(None, self.slice_ids)
-            return Labelling.sampled(cohorts, 1 + len(slice_ids)), cohorts
-        cohorts = self.cohorts(None, slice_ids)
-        return Labelling.reported(cohorts, 1 + len(slice_ids), self.maturity), cohorts

@@ -1,15 +1,10 @@
-"""Reads a monitor under `feedback`, whose figures are projected and whose alarms it reviews."""
+"""Reads a monitor under `feedback`, whose figures are projected."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from streameval import codes
-from streameval.alarms.alarm_set import AlarmState
-from streameval.alarms.diagnosis import Diagnosis
-from streameval.alarms.falls import Episode
-from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend
 from streameval.backends.terms import Terms
 from streameval.counts.state import MonitorState
@@ -17,8 +12,8 @@ from streameval.counts.windows import Window
 from streameval.feedback import warnings
 from streameval.feedback.arrays import Cohorts, Groups
 from streameval.metrics.snapshot import Snapshot
+from streameval.reading.cohort_alarms import CohortAlarmReader
 from streameval.reading.moment import Moment
-from streameval.reading.projected_alarms import ProjectedAlarms
 from streameval.reading.projected_window import ProjectedWindow
 from streameval.reading.reader import Period, Reader, ScopeReading, alarm_fields
 
@@ -30,7 +25,7 @@ class ProjectedReader(Reader):
         super().__init__(name, backend, state, terms)
         assert terms.profile.feedback is not None
         self.feedback = terms.profile.feedback
-        self._alarms = ProjectedAlarms(backend, self.feedback, self.task)
+        self.alarm_reader = CohortAlarmReader(self._state, terms, backend)
 
     def _moment(self) -> Moment:
         return Moment(self.state, self.feedback)
@@ -136,30 +131,3 @@ class ProjectedReader(Reader):
         elif (obstacle := moment.obstacle()) and obstacle[0] == "no_hits":
             found["no_hits"] = obstacle[1]
         return {reason: text for reason, text in found.items() if text}
-
-    def review_alarms(self) -> bool:
-        return self._alarms.review(
-            self.state, [alarm for alarm in self.alarms if alarm.needs_labels]
-        )
-
-    def _alarm_states(self, alarm: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
-        if self._alarms.replaces(self.state, alarm):
-            return self._alarms.states(self.state, alarm, slice_id)
-        return self.state.alarms.read(alarm, slice_id)
-
-    def episodes(self, alarm: AlarmSettings) -> list[Episode]:
-        if self._alarms.replaces(self.state, alarm):
-            return self._alarms.episodes(self.state, alarm)
-        return super().episodes(alarm)
-
-    def _diagnose(self, alarm: AlarmSettings) -> Diagnosis | None:
-        if not self._alarms.replaces(self.state, alarm):
-            return super()._diagnose(alarm)
-        found = self._alarms.fall(self.state, alarm)
-        if found is None:
-            return None
-        fall, scale = found
-        diagnosis = self._explain(fall)
-        # The evidence is in labels, but the damage is in predictions.
-        causes = [replace(c, excess_misses=c.excess_misses * scale) for c in diagnosis.causes]
-        return replace(diagnosis, causes=causes, is_projected=True)

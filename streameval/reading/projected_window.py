@@ -14,6 +14,7 @@ from streameval.feedback.curves import project_scores, split_scores
 from streameval.feedback.maturity import Maturity
 from streameval.feedback.projection import project_reported, project_sampled
 from streameval.feedback.snapshot import ProjectedSnapshot
+from streameval.metrics.notes import Note
 from streameval.metrics.task import Task
 
 MIN_MATURITY = 0.05
@@ -59,7 +60,7 @@ class ProjectedWindow:
         self._seen = cohorts.seen.sum(axis=-1).clip(min=0)
         # Rounding the running sum down each column keeps the column's total.
         rounded = np.diff(self._projected.cells.cumsum(axis=0).round(), axis=0, prepend=0)
-        self._has_ids = cohorts.joined.any(axis=(0, -1)).tolist()
+        self._has_ids = (cohorts.joined.sum(axis=(0, -1)) > 0).tolist()
         self._abstentions = cohorts.abstentions.sum(axis=-1).astype(int).tolist()
         self._maturities = self._maturity().tolist()
         self._rounded, self._labels = _rows(rounded.astype(int)), _rows(self._seen.astype(int))
@@ -69,7 +70,7 @@ class ProjectedWindow:
         self._unlabelled = _rows(self._projected.is_unlabelled)
         self._amounts = self._amount_fields()
 
-    def snapshot(self, scope: int, notes: tuple[str, ...], **fields: Any) -> ProjectedSnapshot:
+    def snapshot(self, scope: int, notes: tuple[Note, ...], **fields: Any) -> ProjectedSnapshot:
         """`scope` is a position among the cohorts', and `fields` are those of its alarms."""
         unknown, left_out = self._unknown(scope), self._left_out(scope)
         observed: dict[str, Any] = {"_cells": tuple(self._labels[scope]), "_scores": None}
@@ -85,9 +86,10 @@ class ProjectedWindow:
             nothing = (0,) * len(self._labels[scope])
             fields |= {"_cells": nothing, "_unrounded": None, "_scores": None}
             fields |= {"_amounts": self._amounts and nothing, "_score_amounts": None}
-            notes = (unknown[1], *(note for note in notes if note != unknown[1]))
+            notes = (Note(*unknown), *(note for note in notes if note.kind != unknown[0]))
         elif left_out:
-            notes = (f"No prediction of {left_out} has a label yet, so those are left out.", *notes)
+            text = f"No prediction of {left_out} has a label yet, so those are left out."
+            notes = (Note("left_out", text), *notes)
         return ProjectedSnapshot(
             window=self._window.label,
             abstentions=self._abstentions[scope],

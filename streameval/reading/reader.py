@@ -1,14 +1,12 @@
 """Reads a monitor whose figures are counts of what has happened."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from streameval import codes
-from streameval.alarms.alarm_set import AlarmState
-from streameval.alarms.falls import Episode, Fall
-from streameval.alarms.kinds import AlarmSettings, RecallDrop
+from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend, Status
 from streameval.backends.terms import Terms
 from streameval.counts.reading import snapshot_of, sum_of
@@ -18,16 +16,12 @@ from streameval.errors import logger
 from streameval.feedback.warnings import uneven_by_class
 from streameval.metrics.formulas import ratio
 from streameval.metrics.matrix import Matrix
+from streameval.metrics.notes import Note
 from streameval.metrics.snapshot import Snapshot
 from streameval.reading import coverage
+from streameval.reading.alarms import AlarmReader, AlarmStates
 from streameval.reading.evictions import EvictionWatch
 from streameval.settings import parse_window
-
-if TYPE_CHECKING:
-    from streameval.alarms.diagnosis import Diagnosis
-
-AlarmStates = dict[str, dict[int, AlarmState]]
-"""By figure, and then by class."""
 
 
 class ScopeReading(NamedTuple):
@@ -62,10 +56,16 @@ class Period(NamedTuple):
 
 
 class Reader:
-    """Makes snapshots and diagnoses under one set of terms. Classes are in the stored order."""
+    """Makes snapshots under one set of terms. Classes are in the stored order."""
 
     def __init__(self, name: str, backend: Backend, state: MonitorState, terms: Terms) -> None:
-        self.name, self.backend, self.terms, self._state = name, backend, terms, state
+        self.name, self.backend, self.terms, self._state = (
+            name,
+            backend,
+            terms,
+            latest_of(backend, state, terms),
+        )
+        self.alarm_reader = AlarmReader(self._state, terms)
         self.task, self.by, self.profile = terms.task, terms.by, terms.profile
         self.windows, self.alarms = terms.profile.windows, terms.alarms
         self._evictions = EvictionWatch(terms.profile.join)
@@ -75,11 +75,7 @@ class Reader:
 
     @property
     def state(self) -> MonitorState:
-        """The latest that these terms fit."""
-        state, terms = self.backend.current()
-        if terms is self.terms:
-            self._state = state
-        return self._state
+        return self._state()
 
     def find_window(self, window: object) -> Window:
         """The window that is meant by a size, a label, or any spelling of its span."""
@@ -94,10 +90,6 @@ class Reader:
         labels = ", ".join(dict.fromkeys(each.label for each in known))
         raise ValueError(f"monitor {self.name!r} has no window {window!r}; it has {labels}")
 
-    def review_alarms(self) -> bool:
-        """Let alarms that do not follow each event catch up, and say whether one has changed."""
-        return False
-
     def now(self) -> float:
         return self.state.clock.read()
 
@@ -110,10 +102,7 @@ class Reader:
 
     def slice_values(self) -> dict[int, tuple[str, ...]]:
         """Each slice's value for every name, by its id."""
-        with self.backend.lock:
-            scopes = list(self.state.slices.values()) if self.by else []
-        values_of = self.terms.schema.slice_values
-        return {each.slice_id: values_of(each.slice_id, each.values) for each in scopes}
+        return self.terms.slice_values(self.state)
 
     def own_slices(self) -> dict[tuple[str, ...], list[int]]:
         """The ids of the slices, by their values for just this process's names."""
@@ -168,10 +157,7 @@ class Reader:
             ]
             first_seen = scopes[0].first_seen() if len(scopes) == 1 else None
             predictions = list(map(sum, zip(*(each.predictions() for each in scopes), strict=True)))
-            states = {
-                alarm.figure: _open_first([self._alarm_states(alarm, s.slice_id) for s in scopes])
-                for alarm in self.alarms
-            }
+            states = self.alarm_reader.states([each.slice_id for each in scopes])
         outcomes = Matrix(totals["outcomes"])
         counters = outcomes if first_seen is None else Matrix(first_seen)
         abstentions = totals["abstained"][1] if "abstained" in totals else 0
@@ -181,17 +167,6 @@ class Reader:
             copies,
             outcomes,
         )
-
-    def _alarm_states(self, alarm: AlarmSettings, slice_id: int) -> dict[int, AlarmState]:
-        """The caller holds the lock."""
-        state = self.state
-        if (
-            not (self.terms.service or self.profile.alarms)
-            and state.feedback is not None
-            and state.feedback.replaces(alarm)
-        ):
-            return state.feedback.verdicts.read(alarm, slice_id, self.task.reported)
-        return state.alarms.read(alarm, slice_id)
 
     def snapshots(self, groups: Sequence[Sequence[int]], window: Window) -> Iterator[Snapshot]:
         """Of the sum of each group of slices, with this process's classes first."""
@@ -208,7 +183,7 @@ class Reader:
         """How much of its span a window covers, if it was added later and is not yet full."""
         return coverage.covered_seconds(self.state, window, self.profile.feedback is not None)
 
-    def _window_notes(self, window: Window) -> Iterable[str]:
+    def _window_notes(self, window: Window) -> Iterable[Note]:
         if self.backend.unread_reason():
             return ()
         return coverage.notes(self.state, window, self.profile)
@@ -244,25 +219,6 @@ class Reader:
             : self.profile.examples
         ]
 
-    def episodes(self, alarm: AlarmSettings) -> list[Episode]:
-        """The latest openings of an alarm over all traffic."""
-        with self.backend.lock:
-            return self.state.alarms.episodes(alarm)
-
-    def diagnose(self) -> "Diagnosis | None":
-        alarm = next((each for each in self.alarms if isinstance(each, RecallDrop)), None)
-        return None if alarm is None else self._diagnose(alarm)
-
-    def _diagnose(self, alarm: AlarmSettings) -> "Diagnosis | None":
-        with self.backend.lock:
-            fall = self.state.alarms.fall(alarm)
-        return fall and self._explain(fall)
-
-    def _explain(self, fall: Fall) -> "Diagnosis":
-        from streameval.alarms.causes import diagnose
-
-        return diagnose(fall, self.by, self.slice_values(), self.task.classes)
-
     def warnings(self) -> dict[str, str]:
         """Why the labels make the figures doubtful: a sentence for each reason that applies."""
         with self.backend.lock:
@@ -271,17 +227,19 @@ class Reader:
         text = uneven_by_class(predictions, Matrix(cells).predicted, self.task.names)
         return {"uneven_by_class": text} if text else {}
 
-    def _notes(self, warnings: dict[str, str]) -> tuple[str, ...]:
+    def _notes(self, warnings: dict[str, str]) -> tuple[Note, ...]:
         """What every snapshot says, given the warnings. Each is logged once."""
         if unread := self.backend.unread_reason():
-            return (f"Nothing is known, as {unread}.",)
+            return (Note("unread", f"Nothing is known, as {unread}."),)
         found = dict(warnings)
         if note := self._eviction_note():
             found["evictions"] = note
         for topic in found.keys() - self._logged:
             self._logged.add(topic)
             logger.warning("monitor %r: %s", self.name, found[topic])
-        return (*found.values(), *filter(None, [self._difference]))
+        if self._difference:  # the backend logs this one
+            found["definition"] = self._difference
+        return tuple(Note(*each) for each in found.items())
 
     def _eviction_note(self) -> str | None:
         if self.backend.unread_reason():
@@ -289,10 +247,16 @@ class Reader:
         return self._evictions.note(self.join().counts, self.state.clock.latest)
 
 
-def _open_first(states: list[dict[int, AlarmState]]) -> dict[int, AlarmState]:
-    """For each class, the state of some slices' alarms: open if any is."""
-    first, *others = states
-    return first | {i: each for by_class in others for i, each in by_class.items() if each.is_open}
+def latest_of(backend: Backend, state: MonitorState, terms: Terms) -> Callable[[], MonitorState]:
+    """Gives the latest state that these terms fit, as a store's is replaced when it is reloaded."""
+
+    def latest() -> MonitorState:
+        nonlocal state
+        current = backend.current()
+        state = current[0] if current[1] is terms else state
+        return state
+
+    return latest
 
 
 def alarm_fields(alarms: Sequence[AlarmSettings], states: AlarmStates) -> dict[str, Any]:

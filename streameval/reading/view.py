@@ -36,9 +36,17 @@ class View:
     def catch_up(self, seconds: float) -> Reader:
         """Bring the state and the alarms up to date, as far as that can be done in time."""
         self.refresh()(seconds)
-        if self.reader.review_alarms():
+        if self.reader.alarm_reader.judge():
             self.refresh()(seconds)
         return self.reader
+
+    def keep_judging(self) -> bool:
+        """Judge the alarms between reads, for `on_alarm`. False if they need no judging."""
+        try:
+            self.reader.alarm_reader.judge()
+        except Exception as error:
+            self.report_fault(Reason.ALARM_FAULT, "its alarms could not be judged", error)
+        return self.reader.profile.feedback is not None
 
     def report_fault(self, reason: Reason, message: str, error: Exception) -> None:
         self.backend.count_error(reason)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from streameval.replay.errors import ReplayError, quoted
-from streameval.replay.settings import Role
+from streameval.replay.options import Role
 
 # The role's own name comes first, and wins over the rest.
 USUAL_NAMES = {

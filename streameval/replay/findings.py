@@ -10,10 +10,10 @@ from streameval.event import OTHER_VALUE
 from streameval.replay.columns import normalised
 from streameval.replay.errors import quoted
 from streameval.replay.log import LabelCounts, Log
-from streameval.replay.playback import Episode, Playback, Reading
+from streameval.replay.options import ReplayOptions
+from streameval.replay.playback import LogIncident, Playback, Point
 from streameval.replay.ranking import Ranking
 from streameval.replay.reading import MAX_SLICE_VALUES
-from streameval.replay.settings import ReplaySettings
 from streameval.report.tables import rank
 
 
@@ -33,7 +33,7 @@ class RowCounts(NamedTuple):
     bad: int
 
 
-class Figure(NamedTuple):
+class LogFigure(NamedTuple):
     name: str
     value: float
     interval: tuple[float, float] | None
@@ -49,7 +49,7 @@ class SliceResult(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    settings: ReplaySettings
+    settings: ReplayOptions
     files: list[File]
     classes: tuple[str, ...]
     positive: int | None
@@ -57,11 +57,11 @@ class Findings:
     labels: LabelCounts | None
     duplicates_dropped: bool
     overall: se.Snapshot
-    figures: list[Figure]
+    figures: list[LogFigure]
     window: int | str
     last_window: se.Snapshot
-    readings: list[Reading]
-    alarms: list[Episode]
+    readings: list[Point]
+    alarms: list[LogIncident]
     slices_ranked_by: str
     slices: list[SliceResult]  # the worst first
     best_threshold: float | None
@@ -73,7 +73,7 @@ class Findings:
 
 
 def gather(
-    log: Log, playback: Playback, settings: ReplaySettings, duplicates: int, ranking: Ranking
+    log: Log, playback: Playback, settings: ReplayOptions, duplicates: int, ranking: Ranking
 ) -> Findings:
     overall = playback.monitor.snapshot()
     # Projected counts, late labels and timeouts leave the monitor with other outcomes than the log.
@@ -114,7 +114,7 @@ def gather(
         best_threshold=None if math.isnan(best_threshold) else best_threshold,
         notes=[
             *log.notes,
-            *(note for note in overall.notes if not (is_exact and "bins" in note)),
+            *(note for note in overall.notes if not (is_exact and note.kind == "score_resolution")),
             *_caveats(log, playback, overall, slices, is_exact),
         ],
     )
@@ -144,13 +144,13 @@ def _caveats(
 
 
 def _figures(
-    snapshot: se.Snapshot, ranking: Ranking | se.Snapshot, log: Log, settings: ReplaySettings
-) -> Iterator[Figure]:
+    snapshot: se.Snapshot, ranking: Ranking | se.Snapshot, log: Log, settings: ReplayOptions
+) -> Iterator[LogFigure]:
     trivial, has_positive = snapshot.baselines, log.classes.positive is not None
 
-    def figure(name: str, *, bounded: bool = False, **baselines: float) -> Figure:
+    def figure(name: str, *, bounded: bool = False, **baselines: float) -> LogFigure:
         interval = snapshot.interval(name) if bounded else None
-        return Figure(name, getattr(snapshot, name), interval, baselines)
+        return LogFigure(name, getattr(snapshot, name), interval, baselines)
 
     yield figure("accuracy", bounded=True, majority_class=trivial.majority_accuracy)
     yield figure("precision", bounded=has_positive, random=trivial.random_precision)
@@ -164,9 +164,9 @@ def _figures(
     yield figure("balanced_accuracy", random=trivial.random_accuracy)
     yield figure("mcc", random=0.0)
     if log.scored:
-        yield Figure("roc_auc", ranking.roc_auc, None, {"random": 0.5})
+        yield LogFigure("roc_auc", ranking.roc_auc, None, {"random": 0.5})
         chance = {"random": snapshot.at_threshold(0).precision}
-        yield Figure("average_precision", ranking.average_precision, None, chance)
+        yield LogFigure("average_precision", ranking.average_precision, None, chance)
     if settings.costs is not None:
         yield figure(
             "cost",

@@ -13,9 +13,9 @@ from streameval.backends.lookup import UnknownMonitor
 from streameval.replay.cells.classes import NO_CLASS
 from streameval.replay.errors import ReplayError
 from streameval.replay.log import Log
+from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.playback import monitor_settings, predictions_in
 from streameval.replay.reading import slice_key
-from streameval.replay.settings import ReplaySettings, Role
 from streameval.stores.store import NoFile
 
 FLUSH_SECONDS = 300
@@ -31,13 +31,13 @@ def explaining_refusals() -> Iterator[None]:
         raise ReplayError(str(error)) from None
 
 
-def stored_monitor(settings: ReplaySettings) -> se.Monitor | None:
+def stored_monitor(settings: ReplayOptions) -> se.Monitor | None:
     with explaining_refusals(), suppress(UnknownMonitor, NoFile):
         return se.Monitor.open(settings.model, settings.store) if settings.store else None
     return None
 
 
-def as_stored(settings: ReplaySettings, monitor: se.Monitor) -> ReplaySettings:
+def as_stored(settings: ReplayOptions, monitor: se.Monitor) -> ReplayOptions:
     """The stored monitor has the say on what the log's rows mean."""
     stored = monitor.settings
     return replace(
@@ -54,7 +54,7 @@ def as_stored(settings: ReplaySettings, monitor: se.Monitor) -> ReplaySettings:
 
 
 def load_history(
-    log: Log, settings: ReplaySettings, window: int | str, stored: se.Monitor | None
+    log: Log, settings: ReplayOptions, window: int | str, stored: se.Monitor | None
 ) -> None:
     """Without a `stored` monitor, the flags make one."""
     names = log.classes.names

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streameval.replay.cells.classes import NO_CLASS
 from streameval.replay.cells.ids import without_leading_zeros
 from streameval.replay.cells.text import try_cast
-from streameval.replay.settings import Role
+from streameval.replay.options import Role
 from streameval.replay.spool import query, sorted_numbers
 
 Batches = Iterable[pa.RecordBatch]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from streameval.replay.cells.classes import NO_CLASS, find_classes
 from streameval.replay.errors import ReplayError, quoted
 from streameval.replay.join import find_repeats, ids_rise, join, zeros_were_lost
+from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.reading import ROW, LogFile, replaced
-from streameval.replay.settings import ReplaySettings, Role
 from streameval.replay.spool import query
 
 
@@ -32,7 +32,7 @@ class Log:
     """A log's rows, with classes as their positions."""
 
     def __init__(
-        self, predictions: LogFile, labels: LogFile | None, settings: ReplaySettings
+        self, predictions: LogFile, labels: LogFile | None, settings: ReplayOptions
     ) -> None:
         self.predictions = predictions
         self.labels = labels

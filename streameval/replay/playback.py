@@ -19,9 +19,9 @@ from streameval.errors import logger
 from streameval.replay.cells.classes import NO_CLASS
 from streameval.replay.errors import ROWS_PER_FILE, ReplayError
 from streameval.replay.log import Log
+from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.progress import progress_bar
 from streameval.replay.reading import MAX_SLICE_VALUES, ROW, slice_key
-from streameval.replay.settings import ReplaySettings, Role
 from streameval.settings import MAX_PENDING
 
 DEFAULT_WINDOW = 5_000
@@ -34,7 +34,7 @@ _UNTIMED_ROWS_A_SECOND = 1_000
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
-class Moment(NamedTuple):
+class Place(NamedTuple):
     """A place in the log."""
 
     position: int  # how many rows have been played
@@ -43,10 +43,10 @@ class Moment(NamedTuple):
     file: str | None = None  # where the log has several
 
 
-class Reading(NamedTuple):
+class Point(NamedTuple):
     """The window's figures at one moment."""
 
-    moment: Moment
+    moment: Place
     outcomes: int
     recall: float
     precision: float
@@ -56,11 +56,13 @@ class Reading(NamedTuple):
 
 
 @dataclass
-class Episode:
+class LogIncident:
+    """An incident, with its places in the log."""
+
     class_name: str
     reference: float
-    opened: Moment
-    closed: Moment | None = None
+    opened: Place
+    closed: Place | None = None
     diagnosis: se.Diagnosis | None = None  # in the log's own names
     rows_before: int | None = None  # in a log without times, how many came before the fall
 
@@ -68,19 +70,20 @@ class Episode:
 class Playback:
     """Plays a log. The monitor's classes are positions in the log's, and its slices are codes."""
 
-    def __init__(self, log: Log, settings: ReplaySettings) -> None:
+    def __init__(self, log: Log, settings: ReplayOptions) -> None:
         if settings.costs is not None and log.classes.positive is None:
             raise ReplayError("--cost needs a positive class. Name one with --positive.")
         self.window = _choose_window(log, settings)
-        self.readings: list[Reading] = []
-        self.alarms: list[Episode] = []
+        self.readings: list[Point] = []
+        self.alarms: list[LogIncident] = []
         self.answered = 0
         self._log = log
         self._projects = settings.feedback is not None
         self._position = self._outcomes = self._row = 0
         self._now = float(log.start) if log.timed else 0.0
-        self._changes: list[tuple[se.AlarmChange, se.Diagnosis | None]] = []
-        self._open: dict[Hashable, int] = {}  # by class, the open alarm's position in `alarms`
+        self._changes: list[se.AlarmChange] = []
+        self._open: dict[Hashable, LogIncident] = {}
+        self._unexplained: dict[tuple[Hashable, float], LogIncident] = {}  # by class and opening
         self._slicings = {
             slice_key(position): (name, vocabulary.texts())
             for position, (name, vocabulary) in enumerate(log.predictions.slicings.items())
@@ -93,7 +96,7 @@ class Playback:
                 by=self._slicings,
                 max_slices=_count_slices(log),
                 max_pending=min(MAX_PENDING, log.size + (log.labels.rows if log.labels else 0)),
-                on_alarm=lambda change: self._changes.append((change, self.monitor.diagnose())),
+                on_alarm=self._changes.append,
                 clock=lambda: self._now,
             )
         except ValueError as error:
@@ -113,6 +116,7 @@ class Playback:
                 show(self._position / log.size)
         if not self.readings or self.readings[-1].moment != self._here():
             self._take_reading()
+        self._explain()
 
     def count_late_labels(self) -> int:
         """The labels that have a prediction in the log, and found none in the monitor."""
@@ -179,11 +183,9 @@ class Playback:
         answered = _answered(said)
         is_outcome = answered & (truth != NO_CLASS)
         while self._changes and not self._projects:
-            change, diagnosis = self._changes.pop(0)
+            change = self._changes.pop(0)
             index = int(np.flatnonzero(is_outcome)[change.outcomes - self._outcomes - 1])
-            self._note(
-                change, diagnosis, self._moment(index + 1, columns[ROW][index], times[index])
-            )
+            self._note(change, self._moment(index + 1, columns[ROW][index], times[index]))
         self.answered += int(np.count_nonzero(answered))
         self._outcomes += int(np.count_nonzero(is_outcome))
         self._position += len(batch)
@@ -217,44 +219,50 @@ class Playback:
     def _take_reading(self) -> None:
         now = self.monitor.snapshot(self.window)
         self._note_changes()
-        if self._open:  # more positives make a surer diagnosis
-            self._explain(self.monitor.diagnose())
         positive = self._log.classes.positive
         watched = range(len(now.classes)) if positive is None else [positive]
         figures = now.n, now.recall, now.precision, now.accuracy, now.cost
         classes = {each: now.for_class(each) for each in watched}
-        self.readings.append(Reading(self._here(), *figures, classes))
+        self.readings.append(Point(self._here(), *figures, classes))
 
     def _note_changes(self) -> None:
         while self._changes:
-            self._note(*self._changes.pop(0), self._here())
+            self._note(self._changes.pop(0), self._here())
+        if len(self._unexplained) > len(self._open):  # a monitor keeps only its latest incidents
+            self._explain()
 
-    def _note(self, change: se.AlarmChange, diagnosis: se.Diagnosis | None, moment: Moment) -> None:
+    def _note(self, change: se.AlarmChange, place: Place) -> None:
         if change.open:
-            self._open[change.class_] = len(self.alarms)
             name = self._log.classes.names[int(str(change.class_))]
-            self.alarms.append(Episode(name, change.reference, moment))
-            self._explain(diagnosis)
+            self.alarms.append(LogIncident(name, change.reference, place))
+            self._open[change.class_] = self.alarms[-1]
+            self._unexplained[change.class_, change.timestamp] = self.alarms[-1]
         elif (opening := self._open.pop(change.class_, None)) is not None:
-            self.alarms[opening].closed = moment
+            opening.closed = place
 
-    def _explain(self, found: se.Diagnosis | None) -> None:
-        if found is None or found.class_ not in self._open:
-            return
-        episode, timed = self.alarms[self._open[found.class_]], self._log.timed
-        causes = [replace(cause, slice=self.slice_named(cause.slice)) for cause in found.causes]
-        since = found.since if timed else math.nan
-        episode.diagnosis = replace(found, class_=episode.class_name, causes=causes, since=since)
-        if not timed and math.isfinite(found.since):
-            episode.rows_before = round(found.since * _UNTIMED_ROWS_A_SECOND)
+    def _explain(self) -> None:
+        """Take the monitor's diagnoses, and put them in the log's own words."""
+        timed = self._log.timed
+        for incident in self.monitor.incidents() if self._unexplained else ():
+            own, found = (
+                self._unexplained.get((incident.class_, incident.opened)),
+                incident.diagnosis,
+            )
+            if own is not None and found is not None:
+                causes = [replace(c, slice=self.slice_named(c.slice)) for c in found.causes]
+                since = found.since if timed else math.nan
+                own.diagnosis = replace(found, class_=own.class_name, causes=causes, since=since)
+                if not timed and math.isfinite(found.since):
+                    own.rows_before = round(found.since * _UNTIMED_ROWS_A_SECOND)
+        self._unexplained = {k: each for k, each in self._unexplained.items() if not each.closed}
 
-    def _here(self) -> Moment:
+    def _here(self) -> Place:
         return self._moment(0, self._row, self._now)
 
-    def _moment(self, ahead: int, row: int, time: float) -> Moment:
+    def _moment(self, ahead: int, row: int, time: float) -> Place:
         files = self._log.predictions.bad_rows.files
         file = files[row // ROWS_PER_FILE] if len(files) > 1 else None
-        return Moment(
+        return Place(
             self._position + ahead,
             int(row % ROWS_PER_FILE),
             float(time) if self._log.timed else None,
@@ -263,7 +271,7 @@ class Playback:
 
 
 def monitor_settings(
-    log: Log, settings: ReplaySettings, classes: Sequence[Hashable], window: int | str
+    log: Log, settings: ReplayOptions, classes: Sequence[Hashable], window: int | str
 ) -> dict[str, Any]:
     """The arguments of a `Monitor` that the flags give. `classes` stand for the log's, in order."""
     positive, default = log.classes.positive, log.classes.default_label
@@ -309,7 +317,7 @@ def _answered(said: dict[str, Any]) -> NDArray[np.bool_]:
     return np.asarray(known[0] | known[-1])
 
 
-def _choose_window(log: Log, settings: ReplaySettings) -> int | str:
+def _choose_window(log: Log, settings: ReplayOptions) -> int | str:
     if isinstance(settings.window, str) and not log.timed:
         raise ReplayError(
             f"{log.predictions.name} has no column of times for --window {settings.window}. "
@@ -323,7 +331,7 @@ def _choose_window(log: Log, settings: ReplaySettings) -> int | str:
     return settings.window or min(DEFAULT_WINDOW, max(50, tenth))
 
 
-def _default_span(log: Log, settings: ReplaySettings) -> str:
+def _default_span(log: Log, settings: ReplayOptions) -> str:
     """A tenth of the log, or long enough for half of the time in which labels are reported."""
     reported = settings.feedback == "reported"
     seconds = parse_duration(settings.label_timeout) / 2 if reported else (log.end - log.start) / 10

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streameval.metrics.formulas import ratio
 from streameval.replay.cells.classes import NO_CLASS
 from streameval.replay.log import Log
-from streameval.replay.settings import Role
+from streameval.replay.options import Role
 from streameval.replay.spool import sorted_numbers
 
 _SCORES_AT_A_TIME = 65_536

@@ -22,9 +22,9 @@ from streameval.replay.columns import Header, normalised, rate_header
 from streameval.replay.errors import ROWS_PER_FILE, BadRows, EmptyFile, ReplayError, quoted
 from streameval.replay.files import open_table
 from streameval.replay.files.source import Source, find_sources
-from streameval.replay.files.table import Rows, Table
+from streameval.replay.files.table import FileTable, Rows
+from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.progress import progress_bar
-from streameval.replay.settings import ReplaySettings, Role
 from streameval.replay.spool import Spool
 
 MAX_SLICE_VALUES = 1_000
@@ -59,9 +59,7 @@ class LogFile:
     Classes are spooled as spellings, and dates in both orders: only the whole log can settle those.
     """
 
-    def __init__(
-        self, spool: Spool, settings: ReplaySettings, *, labels_only: bool = False
-    ) -> None:
+    def __init__(self, spool: Spool, settings: ReplayOptions, *, labels_only: bool = False) -> None:
         self._spool = spool
         self._settings = settings
         self._labels_only = labels_only
@@ -153,7 +151,7 @@ class LogFile:
             finally:
                 checking.result()  # its fault is the earlier in the file
 
-    def _rows_of(self, source: Source, table: Table) -> Iterator[Rows]:
+    def _rows_of(self, source: Source, table: FileTable) -> Iterator[Rows]:
         """A file's rows, under the first file's names for the columns."""
         constants = {k: v for k, v in source.partition.items() if k not in table.names}
         header = Header(source.name, [*table.names, *constants], self._settings.ignore)
@@ -259,7 +257,7 @@ class LogFile:
 
 
 def _choose_columns(
-    header: Header, settings: ReplaySettings, *, labels_only: bool
+    header: Header, settings: ReplayOptions, *, labels_only: bool
 ) -> dict[Role, str]:
     named = dict(settings.columns)
     of_labels = [Role.TRUTH, Role.LABEL_TIME]

@@ -7,14 +7,14 @@ from streameval.replay.errors import ReplayError
 from streameval.replay.findings import Findings, gather
 from streameval.replay.history import as_stored, load_history, stored_monitor
 from streameval.replay.log import Log
+from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.playback import Playback
 from streameval.replay.ranking import rank_scores
 from streameval.replay.reading import LogFile
-from streameval.replay.settings import ReplaySettings, Role
 from streameval.replay.spool import Spool
 
 
-def replay(settings: ReplaySettings) -> Findings:
+def replay(settings: ReplayOptions) -> Findings:
     with (
         stored_monitor(settings) or nullcontext() as stored,
         Spool() as spool,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from statistics import fmean
 
+from streameval import codes
 from streameval.alarms.kinds import RecallDrop
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import format_roughly
@@ -113,11 +114,10 @@ def _timeline(overview: Overview, classes: list[tables.Group]) -> Timeline | Lin
     start, end = periods[0].start, overview.time
     places = [(periods[run[0]].start + min(periods[run[-1]].end, end)) / 2 for run in runs]
     spans = [
-        (max(each.opened_at, start), each.closed_at or end)
-        for alarm in reader.alarms
-        if isinstance(alarm, RecallDrop)
-        for each in reader.episodes(alarm)
-        if each.class_index in drawn and (each.closed_at or end) >= start
+        (max(each.opened, start), each.closed or end)
+        for alarm, each in reader.alarm_reader.episodes()[::-1]
+        if isinstance(alarm.settings, RecallDrop) and each.slice_id == codes.WHOLE
+        if each.class_index in drawn and (each.closed or end) >= start
     ]
     references = [a.state.reference for a in overview.alarms if a[:2] == ("recall", drawn[0])]
     title = f"Recall over {_described(overview, window)}"

@@ -1,12 +1,12 @@
 """A live monitor at one moment: all that its report and its JSON say."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from streameval import codes
-from streameval.alarms.alarm_set import AlarmState
 from streameval.alarms.diagnosis import Cause, Diagnosis
+from streameval.alarms.falls import AlarmState
 from streameval.backends.backend import Status
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.metrics.snapshot import Snapshot
@@ -14,6 +14,7 @@ from streameval.reading.reader import JoinReading, Reader, ScopeReading
 from streameval.report import tables
 from streameval.report.parts import Level, Verdict, shown
 from streameval.report.text import iso, summary
+from streameval.values import plain
 
 MAX_NAMED = 3
 MAX_SENTENCE = 500
@@ -64,7 +65,7 @@ class Overview:
             ],
             has_warnings=bool(whole.warnings),
             slices={key: slices[values] for key, values in ids.items() if values in slices},
-            diagnosis=reader.diagnose(),
+            diagnosis=reader.alarm_reader.diagnose(),
             join=reader.join(),
             status=reader.status(),
         )
@@ -124,10 +125,10 @@ class Overview:
         (level, headline), *others = self._findings()
         details = [text for other, text in others if other != "ok"]
         if self.diagnosis is not None:
-            sentences = self.diagnosis.sentences()
+            sentences = self.diagnosis.sentences(with_state=not self.diagnosis.open)
             if not self.diagnosis.open:
                 sentences[0] = f"Earlier: {sentences[0]}"
-            details = [each for each in sentences if each != "The alarm is open."] + details
+            details = sentences + details
         details += self.current.notes
         return Verdict(level, headline, [shown(each, MAX_SENTENCE) for each in details])
 
@@ -216,6 +217,6 @@ class Overview:
             "since_utc": iso(found.since),
             "class": task.names[task.classes.index(found.class_)],
             **{name: getattr(found, name) for name in ("slice", "before", "after", "positives")},
-            "causes": [asdict(each) | {"examples": self.missed_in(each)} for each in found.causes],
+            "causes": [plain(each) | {"examples": self.missed_in(each)} for each in found.causes],
             "text": str(found),
         }

@@ -9,6 +9,7 @@ from typing import Any
 from streameval.metrics.confusion import OUTCOMES, Confusion
 from streameval.metrics.snapshot import Snapshot
 from streameval.report.parts import Lines, Part, Report, Table
+from streameval.values import plain
 
 MAX_ROWS = 10
 FIGURES = ("accuracy", "precision", "recall", "f1", "cost")
@@ -57,7 +58,7 @@ def _aligned(table: Table) -> str:
 
 def as_json(document: dict[str, Any]) -> str:
     """An undefined figure is null."""
-    return json.dumps(_with_nulls(document), indent=2, allow_nan=False)
+    return json.dumps(plain(document), indent=2, allow_nan=False)
 
 
 def summary(counts: Snapshot | Confusion, *, has_positive: bool = True) -> dict[str, Any]:
@@ -72,11 +73,3 @@ def iso(time: float | None) -> str | None:
     if time is None or math.isnan(time):
         return None
     return datetime.fromtimestamp(time, UTC).isoformat()
-
-
-def _with_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_nulls(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_nulls(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -8,7 +8,7 @@ from streameval.spark.backlog import Backlog
 from streameval.spark.columns import MICROS
 from streameval.spark.counting import count_groups, describe, waiting_since
 from streameval.spark.events import read_events
-from streameval.spark.join import JUDGED, Verdict, bypass, judge
+from streameval.spark.join import JUDGED, JoinResult, bypass, judge
 from streameval.spark.tables import Tables
 
 
@@ -26,7 +26,7 @@ def backfill(
     timeout, present = round(settings.label_timeout * MICROS), round(monitor.now() * MICROS)
     events = read_events(settings, predictions, labels, arrival=sf.lit(present))
     joined = judge(events.where("valid"), timeout).select(*JUDGED)
-    invalid = bypass(events.where("NOT valid"), sf.lit(Verdict.INVALID.value))
+    invalid = bypass(events.where("NOT valid"), sf.lit(JoinResult.INVALID.value))
     # No later batch will come, so all that matters of a deadline is whether it has passed.
     deadline = sf.when(waiting_since() + timeout <= present, present).otherwise(present + timeout)
     facts = describe(joined.union(invalid), settings).withColumn("deadline", deadline)

@@ -25,7 +25,7 @@ _FURTHEST = 10**11 * MICROS  # from 1970, as for any timestamp
 _CHARACTER = "[CD].[89AB].|E.(?:[89AB].){2}|F.(?:[89AB].){3}|.."
 
 
-class Columns:
+class FrameColumns:
     """The columns of the predictions or of the labels; `role` says which, for messages."""
 
     def __init__(self, frame: DataFrame, role: str) -> None:

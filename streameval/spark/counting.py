@@ -16,10 +16,10 @@ from streameval.spark.buckets import Cuts, with_buckets
 from streameval.spark.columns import MICROS
 from streameval.spark.events import slice_fields
 from streameval.spark.expressions import with_bin
-from streameval.spark.join import Verdict, side
+from streameval.spark.join import JoinResult, side
 
 
-class Table(IntEnum):
+class CountTable(IntEnum):
     VERDICTS = 0
     PREDICTIONS = 1
     OUTCOMES = 2
@@ -42,14 +42,14 @@ def describe(judged: DataFrame, settings: Settings) -> DataFrame:
 def waiting_since() -> Column:
     """The time of the event that starts to wait or, in a match, that stops."""
     own, partners = sf.col("time"), sf.col("partner_time")
-    return sf.when(Verdict.WAITING.holds(), own).when(Verdict.MATCHED.holds(), partners)
+    return sf.when(JoinResult.WAITING.holds(), own).when(JoinResult.MATCHED.holds(), partners)
 
 
 def count_groups(facts: DataFrame, monitor: Monitor) -> DataFrame:
-    """The groups of every `Table`. `facts` has also the `deadline` that follows `waiting_since`."""
+    """The groups of every table. `facts` has also the `deadline` that follows `waiting_since`."""
     settings, cuts = monitor.settings, Cuts.of(monitor)
     entries, buckets = with_buckets(_entries(facts, settings, cuts.has_feedback), cuts)
-    is_timed = _is_in(Table.PREDICTIONS, Table.OUTCOMES)
+    is_timed = _is_in(CountTable.PREDICTIONS, CountTable.OUTCOMES)
     delay_bin = sf.expr(" + ".join(f"int(delay > {bound}D)" for bound in DELAY_BOUNDS))
     time = sf.max("time")
     if cuts.has_feedback:  # its cohorts begin with the first prediction
@@ -76,29 +76,29 @@ def count_groups(facts: DataFrame, monitor: Monitor) -> DataFrame:
 
 def _entries(facts: DataFrame, settings: Settings, has_feedback: bool) -> DataFrame:
     """A row for each table that an event adds to, blank in the columns which that table lacks."""
-    is_match, is_label = Verdict.MATCHED.holds(), sf.col("is_label")
-    is_first = ~Verdict.INVALID.holds() & ~Verdict.DUPLICATE.holds()
+    is_match, is_label = JoinResult.MATCHED.holds(), sf.col("is_label")
+    is_first = ~JoinResult.INVALID.holds() & ~JoinResult.DUPLICATE.holds()
     tables = sf.array(
-        sf.lit(Table.VERDICTS.value),
-        sf.when(is_first & ~is_label, Table.PREDICTIONS.value),
-        sf.when(is_match & sf.col("y_pred").isNotNull(), Table.OUTCOMES.value),
-        sf.when(is_match, Table.DELAYS.value),
+        sf.lit(CountTable.VERDICTS.value),
+        sf.when(is_first & ~is_label, CountTable.PREDICTIONS.value),
+        sf.when(is_match & sf.col("y_pred").isNotNull(), CountTable.OUTCOMES.value),
+        sf.when(is_match, CountTable.DELAYS.value),
     )
-    is_predicted = _is_in(Table.PREDICTIONS, Table.OUTCOMES)
-    is_labelled = _is_in(Table.OUTCOMES, Table.DELAYS)
+    is_predicted = _is_in(CountTable.PREDICTIONS, CountTable.OUTCOMES)
+    is_labelled = _is_in(CountTable.OUTCOMES, CountTable.DELAYS)
     # Under `feedback`, an outcome belongs to the time of its prediction.
     outcome_time = "prediction_time" if has_feedback else "label_time"
     time = (
-        sf.when(_is_in(Table.OUTCOMES), sf.col(outcome_time))
-        .when(_is_in(Table.DELAYS), sf.col("label_time"))
+        sf.when(_is_in(CountTable.OUTCOMES), sf.col(outcome_time))
+        .when(_is_in(CountTable.DELAYS), sf.col("label_time"))
         .otherwise(sf.col("time"))
     )
     kept_when = {
-        **dict.fromkeys(["verdict", "is_label", "deadline"], _is_in(Table.VERDICTS)),
-        **dict.fromkeys(slice_fields(settings), ~_is_in(Table.VERDICTS)),
+        **dict.fromkeys(["verdict", "is_label", "deadline"], _is_in(CountTable.VERDICTS)),
+        **dict.fromkeys(slice_fields(settings), ~_is_in(CountTable.VERDICTS)),
         **dict.fromkeys(["y_pred", "score", "amount"], is_predicted),
         "y_true": is_labelled,
-        "delay": _is_in(Table.DELAYS),
+        "delay": _is_in(CountTable.DELAYS),
     }
     return (
         facts.withColumn("table", sf.explode(tables))
@@ -111,7 +111,7 @@ def _entries(facts: DataFrame, settings: Settings, has_feedback: bool) -> DataFr
     )
 
 
-def _is_in(*tables: Table) -> Column:
+def _is_in(*tables: CountTable) -> Column:
     return sf.col("table").isin(*map(int, tables))
 
 

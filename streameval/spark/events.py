@@ -19,7 +19,7 @@ from streameval.codes import MAX_SECONDS_AHEAD
 from streameval.inputs.table import MAX_ORDERED
 from streameval.settings import DEFAULT_MAX_PENDING, Settings
 from streameval.spark.amounts import has_amounts
-from streameval.spark.columns import MICROS, Columns
+from streameval.spark.columns import MICROS, FrameColumns
 
 
 def read_events(
@@ -83,7 +83,7 @@ def _refuse_unsupported(settings: Settings) -> None:
 
 
 def _read_predictions(settings: Settings, predictions: DataFrame) -> DataFrame:
-    columns = Columns(predictions, "predictions")
+    columns = FrameColumns(predictions, "predictions")
     columns.require_any("y_pred", "score")
     score = columns.score("score", settings.threshold)
     position = columns.class_position("y_pred", settings.classes)
@@ -127,7 +127,7 @@ def _read_predictions(settings: Settings, predictions: DataFrame) -> DataFrame:
 
 
 def _read_labels(settings: Settings, labels: DataFrame) -> DataFrame:
-    columns = Columns(labels, "labels")
+    columns = FrameColumns(labels, "labels")
     columns.require_any("y_true")
     position = columns.class_position("y_true", settings.classes)
     return labels.where(~columns.is_missing("y_true")).select(
@@ -138,7 +138,7 @@ def _read_labels(settings: Settings, labels: DataFrame) -> DataFrame:
     )
 
 
-def _identify(columns: Columns) -> list[Column]:
+def _identify(columns: FrameColumns) -> list[Column]:
     return [columns.id_text("prediction_id").alias("id"), columns.micros("timestamp").alias("time")]
 
 

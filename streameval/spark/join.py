@@ -14,7 +14,7 @@ from streameval.spark.amounts import amount_of, events_among, has_amounts, with_
 JUDGED = ("event", "verdict", "partner", "amount")  # the amount is the prediction's
 
 
-class Verdict(IntEnum):
+class JoinResult(IntEnum):
     INVALID = 0
     DUPLICATE = 1
     WAITING = 2  # nothing before it was its partner
@@ -34,9 +34,9 @@ def judge(events: DataFrame, timeout: int, *keys: Column) -> DataFrame:
         events = with_amount_entries(events)
         events_only, amount = events_among(entries), amount_of(side(is_label=False), entries)
     verdict = (
-        sf.when(rank == 0, Verdict.DUPLICATE.value)
-        .when(_is_pair(sf.col("partner"), sf.col("event"), timeout), Verdict.MATCHED.value)
-        .otherwise(Verdict.WAITING.value)
+        sf.when(rank == 0, JoinResult.DUPLICATE.value)
+        .when(_is_pair(sf.col("partner"), sf.col("event"), timeout), JoinResult.MATCHED.value)
+        .otherwise(JoinResult.WAITING.value)
     )
     return (
         # Spark sorts the groups, fast if their first eight bytes differ. Those of ids seldom do.

@@ -19,7 +19,7 @@ from streameval.spark.columns import MICROS
 from streameval.spark.counting import count_groups, describe
 from streameval.spark.events import read_events
 from streameval.spark.tables import Tables
-from streameval.spark.timeline import Timeline, batch_start
+from streameval.spark.timeline import StreamJoin, batch_start
 
 
 def start_query(
@@ -51,7 +51,7 @@ def start_query(
         )
     lag = settings.label_timeout if lateness is None else parse_duration(lateness, "lateness")
     # Spark keeps its watermark in whole milliseconds.
-    timeline = Timeline(round(settings.label_timeout * MICROS), round(lag * 1000) * 1000)
+    timeline = StreamJoin(round(settings.label_timeout * MICROS), round(lag * 1000) * 1000)
     events = read_events(settings, predictions, labels, arrival=batch_start())
     layout = {
         "classes": repr(settings.classes),
@@ -78,7 +78,7 @@ def start_query(
 class _Sink:
     """Spark repeats a batch that failed, under the same number, and never one that returned."""
 
-    def __init__(self, monitor: Monitor, timeline: Timeline, files: BacklogFiles) -> None:
+    def __init__(self, monitor: Monitor, timeline: StreamJoin, files: BacklogFiles) -> None:
         self.query_id: Future[str] = Future()  # the first batch may begin before this is known
         self._monitor = monitor
         self._timeline = timeline

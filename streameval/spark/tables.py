@@ -12,9 +12,9 @@ from streameval.counts.commands import MAX_ROW_AMOUNT
 from streameval.inputs.amounts import MAX_AMOUNT
 from streameval.monitor import Monitor
 from streameval.spark.columns import MICROS
-from streameval.spark.counting import Table
+from streameval.spark.counting import CountTable
 from streameval.spark.events import slice_fields
-from streameval.spark.join import Verdict
+from streameval.spark.join import JoinResult
 
 
 class Tables:
@@ -45,17 +45,17 @@ class Tables:
         )
 
     def _take(self, group: dict[str, Any]) -> None:
-        if group["table"] == Table.PREDICTIONS:
+        if group["table"] == CountTable.PREDICTIONS:
             self._predictions += self._rows(group)
-        elif group["table"] != Table.VERDICTS:
+        elif group["table"] != CountTable.VERDICTS:
             y_true = self._monitor.settings.classes[group["y_true"]]
             self._outcomes += self._rows(group, y_true=y_true, delay=group["delay"])
-        elif group["verdict"] == Verdict.INVALID:
+        elif group["verdict"] == JoinResult.INVALID:
             self._invalid += group["events"]
         else:
             self.newest_time = max(self.newest_time, group["time"])
             self._book(
-                Verdict(group["verdict"]), group["is_label"], group["deadline"], group["events"]
+                JoinResult(group["verdict"]), group["is_label"], group["deadline"], group["events"]
             )
 
     def _rows(self, group: dict[str, Any], **more: object) -> list[dict[str, Any]]:
@@ -72,12 +72,12 @@ class Tables:
             return [row]
         return [row | part for part in _parts(group["events"], int(group["amount"]))]
 
-    def _book(self, verdict: Verdict, is_label: bool, deadline: int, events: int) -> None:
-        if verdict is Verdict.WAITING:
+    def _book(self, verdict: JoinResult, is_label: bool, deadline: int, events: int) -> None:
+        if verdict is JoinResult.WAITING:
             self.waiting[is_label, deadline] += events
         else:
             self.results[is_label][verdict.name.lower()] += events
-        if verdict is Verdict.MATCHED:
+        if verdict is JoinResult.MATCHED:
             self.waiting[not is_label, deadline] -= events
             self.results[not is_label]["matched"] += events
 

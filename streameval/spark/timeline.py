@@ -7,14 +7,14 @@ from pyspark.sql import functions as sf
 
 from streameval.spark.counting import waiting_since
 from streameval.spark.expressions import parameter
-from streameval.spark.join import JUDGED, Verdict, bypass, judge
+from streameval.spark.join import JUDGED, JoinResult, bypass, judge
 
 STEPS_PER_TIMEOUT = 10  # deadlines are rounded up to a step, so that few reach the driver
 TIMEOUTS_PER_PERIOD = 8  # longer periods copy fewer events, and keep them for longer
 
 
 @dataclass(frozen=True, slots=True)
-class Timeline:
+class StreamJoin:
     """Spark forgets a history only if its key holds a time window, so time is cut into periods.
 
     Each period has a window that reaches one timeout further on either side. An event goes into
@@ -45,7 +45,9 @@ class Timeline:
         # Spark hands over only the histories that grew in this batch.
         is_new = sf.col("event.arrival") == sf.element_at("history", -1)["arrival"]
         judged = judge(timed, self.timeout, window).where(in_period & is_new)
-        unjudged = sf.when(sf.col("valid"), Verdict.EXPIRED.value).otherwise(Verdict.INVALID.value)
+        unjudged = sf.when(sf.col("valid"), JoinResult.EXPIRED.value).otherwise(
+            JoinResult.INVALID.value
+        )
         return judged.select(*JUDGED).union(bypass(events, unjudged))
 
     def settle(self, facts: DataFrame, horizon: int) -> DataFrame:
@@ -57,12 +59,12 @@ class Timeline:
         # Deadlines are multiples of the step, so this is the first time whose deadline is open.
         cutoff = horizon - horizon % self._step - STEPS_PER_TIMEOUT * self._step
         is_late = sf.col("time") < sf.col("cutoff")
-        missed = Verdict.MATCHED.holds() & (sf.col("partner_time") < sf.col("cutoff"))
+        missed = JoinResult.MATCHED.holds() & (sf.col("partner_time") < sf.col("cutoff"))
         return (
             facts.withColumn("cutoff", parameter(cutoff))
-            .where(Verdict.INVALID.holds() | (Verdict.EXPIRED.holds() == is_late))
+            .where(JoinResult.INVALID.holds() | (JoinResult.EXPIRED.holds() == is_late))
             .withColumn(
-                "verdict", sf.when(missed, Verdict.WAITING.value).otherwise(sf.col("verdict"))
+                "verdict", sf.when(missed, JoinResult.WAITING.value).otherwise(sf.col("verdict"))
             )
             .withColumn("deadline", self._deadline(waiting_since()))
         )

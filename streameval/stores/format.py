@@ -135,7 +135,7 @@ LABEL_DETAILS = Layout("<", label_time="d", match_level="B", earlier_bytes="H")
 # The state of the sample, once there has been an id with the FEEDBACK flag.
 SAMPLE = Layout(
     "<",
-    review_at="d",
+    lower_at="d",
     settled_at="d",
     era="q",
     peak="q",
@@ -491,14 +491,14 @@ def pack_sample(join: Join) -> bytes:
     sample = join.sample
     if not (sample.predictions or sample.labels or any(sample.highest)):
         return b""
-    numbers = sample.review_at, sample.settled_at, sample.era, sample.peak
+    numbers = sample.lower_at, sample.settled_at, sample.era, sample.peak
     dropped = join.predictions.dropped, join.labels.dropped
     return SAMPLE.pack(*numbers, *dropped, *sample.highest, *sample.waiting)
 
 
 def unpack_sample(data: bytes, join: Join) -> None:
     sample = join.sample
-    sample.review_at, sample.settled_at, sample.era, peak, *rest = SAMPLE.unpack(data)
+    sample.lower_at, sample.settled_at, sample.era, peak, *rest = SAMPLE.unpack(data)
     join.predictions.dropped, join.labels.dropped, *rest = rest
     if not 0 <= sample.era < codes.ERAS or max(rest[: codes.ERAS]) > codes.MAX_LEVEL:
         raise ValueError("the state of its sample is out of range")

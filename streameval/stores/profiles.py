@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from streameval import codes
 from streameval.alarms.kinds import KINDS, AlarmSettings, RecallDrop
-from streameval.counts.plan import Plan
+from streameval.counts.plan import Asked
 from streameval.counts.windows import Window
 from streameval.durations import format_duration, parse_duration
-from streameval.feedback.settings import FeedbackSettings
+from streameval.feedback.tables import FeedbackSettings
 from streameval.join.join import JoinSettings
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.costs import Costs
@@ -99,8 +99,8 @@ class Profile:
         timed = tuple(window for window in self.windows if window.span)
         return [replace(self, windows=timed), type(self)(counted, max_slices=self.max_slices)]
 
-    def plan(self) -> Plan:
-        return Plan.of(self.windows, self.alarms, self.examples, self.feedback)
+    def asked(self) -> Asked:
+        return Asked(self.windows, self.alarms, self.examples, self.feedback)
 
     def as_arguments(self, schema: Schema) -> dict[str, Any]:
         """The arguments of `Monitor` that give this profile."""

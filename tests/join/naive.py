@@ -46,7 +46,7 @@ class NaiveJoin:
     def __init__(self, settings):
         self.settings, self.tally = settings, Counter()
         self.predictions, self.labels, self.matched = {}, {}, []
-        self.level = self.level_before_fall = self.peak = self.review_at = self.settled_at = 0
+        self.level = self.level_before_fall = self.peak = self.lower_at = self.settled_at = 0
 
     @property
     def counts(self):
@@ -77,8 +77,8 @@ class NaiveJoin:
             self.tally[codes.PREDICTIONS + codes.DUPLICATE] += 1
             return
         self.logged.append(described(new))
-        if self.level and self.now >= self.review_at:
-            self.review()
+        if self.level and self.now >= self.lower_at:
+            self.lower()
         waiting = Waiting(new, bool(new.flags & codes.FEEDBACK), self.level, self.settings.relabel)
         waiting.default, waiting.keeps_id = self.settings.default_label, self.settings.keeps_ids
         if waiting.is_left_out:
@@ -193,7 +193,7 @@ class NaiveJoin:
         return max(sum(each.is_sampled for each in queue.values()) for queue in queues)
 
     def rise(self):
-        self.level, self.review_at = self.level + 1, self.now + TIMEOUT
+        self.level, self.lower_at = self.level + 1, self.now + TIMEOUT
         for queue in (self.predictions, self.labels):
             for id, waiting in list(queue.items()):
                 waiting.level = max(waiting.level, self.level)
@@ -202,10 +202,10 @@ class NaiveJoin:
                     self.tally[codes.SKIPPED_LABELS] += not waiting.is_prediction
                     self.tally[codes.SKIPPED_PREDICTIONS] += waiting.label is None
 
-    def review(self):
-        peak = 0 if self.now >= self.review_at + TIMEOUT else self.peak
+    def lower(self):
+        peak = 0 if self.now >= self.lower_at + TIMEOUT else self.peak
         fits = [k for k in range(self.level) if peak << self.level - k <= self.settings.max_pending]
-        self.peak, self.review_at = self.sampled(), self.now + TIMEOUT / 4
+        self.peak, self.lower_at = self.sampled(), self.now + TIMEOUT / 4
         if fits:
             self.level_before_fall, self.level = self.level, fits[0]
-            self.review_at = self.settled_at = self.now + TIMEOUT
+            self.lower_at = self.settled_at = self.now + TIMEOUT

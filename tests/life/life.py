@@ -265,6 +265,9 @@ class Life:
                 alarm = monitor.settings.alarm or opened.settings.alarm
                 is_open = monitor.snapshot().alarm_open
                 assert seen.setdefault(alarm, is_open) == is_open
+                incidents = [(each.slice, each.opened, each.closed) for each in monitor.incidents()]
+                assert seen.setdefault((alarm, "incidents"), incidents) == incidents
+                assert is_open == any(not where and end is None for where, _, end in incidents)
                 for values, snapshot in monitor.slices().items():
                     named = dict(zip(monitor.settings.by, values, strict=True))
                     self._check_figures(snapshot, named, seen)
@@ -287,8 +290,8 @@ class Life:
         span = (
             math.inf if is_counted or snapshot.window == "all" else parse_duration(snapshot.window)
         )
-        is_partial = any("so far covers only" in note for note in snapshot.notes)
-        if any("may count late" in note for note in snapshot.notes):
+        is_partial = "partial_window" in _kinds(snapshot)
+        if "late_outcomes" in _kinds(snapshot):
             assert snapshot.n <= self.model.outcomes(self.clock.now, span, values).total()
         elif is_counted:
             total = self.model.outcomes(self.clock.now, span, values).total()
@@ -309,14 +312,22 @@ class Life:
 
     def _check_projection(self, snapshot, made):
         counted = dict(zip(snapshot.classes, getattr(snapshot, "predictions", ()), strict=False))
-        if any("leave out all before" in note for note in snapshot.notes):
+        if "before_feedback" in _kinds(snapshot):
             assert sum(counted.values()) <= len(made)
             return
         assert +Counter(counted) == Counter(each.predicted for each in made)
         positives = [each.predicted == "fraud" for each in made if each.truth == "fraud"]
-        if positives and not snapshot.notes and sum(cells(snapshot)[::2]):
+        if (
+            positives
+            and _kinds(snapshot) <= {"definition", "missing_amounts"}
+            and sum(cells(snapshot)[::2])
+        ):
             low, high = snapshot.interval("recall", 0.99999)
             assert low - 0.02 <= sum(positives) / len(positives) <= high + 0.02
+
+
+def _kinds(snapshot):
+    return {note.kind for note in snapshot.notes}
 
 
 def _by_class(snapshot):

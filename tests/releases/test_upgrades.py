@@ -60,6 +60,7 @@ def test_released_workers_and_exporters_go_on_with_the_other_monitors(
     other = old_worker("other")
     other.write_history()
     before = other.series()
+    old_worker().close()
     too_new(release, new_worker)
     assert versions(shared_store, "other") == {"schema": 1, "checkpoint": 1, "log": 1}
     assert other.series() == old_worker("other").series() == before

@@ -72,7 +72,7 @@ def pages(result):
     ids=["reported", "default label", "plain"],
 )
 def test_a_chargeback_log_gives_the_pages_of_a_live_monitor(replay, flags, settings):
-    payments, labels = chargebacks(days=18, fall=12)
+    payments, labels = chargebacks(days=22, fall=11, a_day=600)
     live, live_pages = watch_live(payments, labels, **settings)
     flags += ("--label-time", "reported_at", "--label-timeout", "8d", "--reference", "0.85")
     shuffled = csv(labels.sample(frac=1, random_state=0))

@@ -23,7 +23,7 @@ _DATA_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class PanelRow:
     """Panels side by side. A title starts a section."""
 
     panels: Sequence[Json]
@@ -31,11 +31,11 @@ class Row:
     height: int = 8
 
 
-def lay_out(rows: Sequence[Row]) -> list[Json]:
+def lay_out(rows: Sequence[PanelRow]) -> list[Json]:
     return [{"id": number, **panel} for number, panel in zip(count(1), _placed(rows))]
 
 
-def _placed(rows: Sequence[Row]) -> Iterator[Json]:
+def _placed(rows: Sequence[PanelRow]) -> Iterator[Json]:
     y = 0
     for row in rows:
         if row.title:

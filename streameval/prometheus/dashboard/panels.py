@@ -5,7 +5,7 @@ from streameval.prometheus.dashboard.grafana import (
     DATE,
     SHARE,
     Json,
-    Row,
+    PanelRow,
     graph,
     matrix,
     stat,
@@ -32,7 +32,7 @@ _ALARM_STATES = {
 _UNPOOLED = "It cannot be pooled, so each store, and each replica without one, has a line."
 
 
-def rows(queries: Queries) -> list[Row]:
+def rows(queries: Queries) -> list[PanelRow]:
     return [
         _overview(queries),
         _state(queries),
@@ -48,7 +48,7 @@ def rows(queries: Queries) -> list[Row]:
     ]
 
 
-def _overview(queries: Queries) -> Row:
+def _overview(queries: Queries) -> PanelRow:
     panels = [
         _alarm(queries, "recall"),
         stat(
@@ -85,10 +85,10 @@ def _overview(queries: Queries) -> Row:
             empty="no monitor",
         ),
     ]
-    return Row(panels, height=4)
+    return PanelRow(panels, height=4)
 
 
-def _state(queries: Queries) -> Row:
+def _state(queries: Queries) -> PanelRow:
     panels = [
         stat(
             "Fall began",
@@ -131,7 +131,7 @@ def _state(queries: Queries) -> Row:
             named=True,
         ),
     ]
-    return Row(panels, height=4)
+    return PanelRow(panels, height=4)
 
 
 def _alarm(queries: Queries, figure: str) -> Json:
@@ -146,7 +146,7 @@ def _alarm(queries: Queries, figure: str) -> Json:
     )
 
 
-def _with_interval(queries: Queries, figure: str, estimate: figures.Estimate) -> Json:
+def _with_interval(queries: Queries, figure: str, estimate: figures.ShareQuery) -> Json:
     low, high = estimate.interval(_CONFIDENCE)
     return graph(
         f"{figure.capitalize()} and its interval",
@@ -166,7 +166,7 @@ def _words(figure: str) -> str:
     return figure.replace("_", " ")
 
 
-def _recall(queries: Queries) -> Row:
+def _recall(queries: Queries) -> PanelRow:
     panels = [
         _with_interval(queries, "recall", queries.recall()),
         graph(
@@ -186,10 +186,10 @@ def _recall(queries: Queries) -> Row:
             last=OTHER_CLASSES,
         ),
     ]
-    return Row(panels, "Quality", height=9)
+    return PanelRow(panels, "Quality", height=9)
 
 
-def _other_alarms(queries: Queries) -> Row:
+def _other_alarms(queries: Queries) -> PanelRow:
     panels = [
         graph(
             "Alarm history",
@@ -212,10 +212,10 @@ def _other_alarms(queries: Queries) -> Row:
             dashed={"reference of {{class}}": queries.reference("positive_rate")},
         ),
     ]
-    return Row(panels)
+    return PanelRow(panels)
 
 
-def _other_figures(queries: Queries) -> Row:
+def _other_figures(queries: Queries) -> PanelRow:
     panels = [
         graph(
             "Precision and F1",
@@ -241,10 +241,10 @@ def _other_figures(queries: Queries) -> Row:
             empty="no costs",
         ),
     ]
-    return Row(panels)
+    return PanelRow(panels)
 
 
-def _scores(queries: Queries) -> Row:
+def _scores(queries: Queries) -> PanelRow:
     def estimated_against_real(name: str, real: figures.Share, estimated: figures.Share) -> Json:
         return graph(
             f"Estimated against real {name}",
@@ -260,10 +260,10 @@ def _scores(queries: Queries) -> Row:
         estimated_against_real("recall", figures.recall(real), figures.recall(estimated)),
         estimated_against_real("precision", figures.precision(real), figures.precision(estimated)),
     ]
-    return Row(panels, "Scores")
+    return PanelRow(panels, "Scores")
 
 
-def _score_quality(queries: Queries) -> Row:
+def _score_quality(queries: Queries) -> PanelRow:
     meanings = {
         ("ROC AUC", names.ROC_AUC): "If it holds while recall falls, another threshold may "
         "restore recall.",
@@ -282,10 +282,10 @@ def _score_quality(queries: Queries) -> Row:
         )
         for (title, gauge), meaning in meanings.items()
     ]
-    return Row(panels)
+    return PanelRow(panels)
 
 
-def _slices(queries: Queries) -> Row:
+def _slices(queries: Queries) -> PanelRow:
     recall = figures.recall(queries.slice_count)
     _, high = queries.slice_recall().interval(_CONFIDENCE)
     worst = call("bottomk", _WORST_SLICES, high)
@@ -305,10 +305,10 @@ def _slices(queries: Queries) -> Row:
             empty="none",
         ),
     ]
-    return Row(panels, "Slices", height=10)
+    return PanelRow(panels, "Slices", height=10)
 
 
-def _traffic(queries: Queries) -> Row:
+def _traffic(queries: Queries) -> PanelRow:
     panels = [
         graph(
             "Volume",
@@ -336,10 +336,10 @@ def _traffic(queries: Queries) -> Row:
             empty="no late labels",
         ),
     ]
-    return Row(panels, "Traffic and labels")
+    return PanelRow(panels, "Traffic and labels")
 
 
-def _labels(queries: Queries) -> Row:
+def _labels(queries: Queries) -> PanelRow:
     panels = [
         graph(
             "Label results",
@@ -371,10 +371,10 @@ def _labels(queries: Queries) -> Row:
             empty="none yet",
         ),
     ]
-    return Row(panels)
+    return PanelRow(panels)
 
 
-def _health(queries: Queries) -> Row:
+def _health(queries: Queries) -> PanelRow:
     fleet = queries.fleet
     store_up = fleet.select(names.STORE_UP.name)
     panels = [
@@ -407,4 +407,4 @@ def _health(queries: Queries) -> Row:
             empty="no monitor",
         ),
     ]
-    return Row(panels, "The monitor itself")
+    return PanelRow(panels, "The monitor itself")

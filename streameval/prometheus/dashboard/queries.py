@@ -5,7 +5,7 @@ from functools import reduce
 
 from streameval.prometheus import figures, names
 from streameval.prometheus.dashboard.grafana import RATE_SPAN
-from streameval.prometheus.figures import Estimate, Share
+from streameval.prometheus.figures import Share, ShareQuery
 from streameval.prometheus.fleet import REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import (
@@ -43,13 +43,13 @@ class Queries:
     def amount(self, *outcomes: str) -> Query:
         return self._of_class(names.WINDOW_AMOUNT, outcomes)
 
-    def recall(self) -> Estimate:
+    def recall(self) -> ShareQuery:
         size = self._effective_size(names.EFFECTIVE_POSITIVES, "tp", "fn")
-        return Estimate(figures.recall(self.count).value, size)
+        return ShareQuery(figures.recall(self.count).value, size)
 
-    def precision(self) -> Estimate:
+    def precision(self) -> ShareQuery:
         size = self._effective_size(names.EFFECTIVE_PREDICTED_POSITIVES, "tp", "fp")
-        return Estimate(figures.precision(self.count).value, size)
+        return ShareQuery(figures.precision(self.count).value, size)
 
     def positive_rate(self) -> Query:
         predictions = self.rate(names.PREDICTIONS, kept=by("predicted"))
@@ -61,11 +61,11 @@ class Queries:
     def slice_count(self, *outcomes: str) -> Query:
         return self._slices.sum(self._slice_outcomes(*outcomes))
 
-    def slice_recall(self) -> Estimate:
+    def slice_recall(self) -> ShareQuery:
         sizes = self.fleet.slice_gauge(names.EFFECTIVE_POSITIVES, self._slices, _WINDOW)
         positives = without("outcome").sum(self._slice_outcomes("tp", "fn"))
         size = figures.effective_size(positives, sizes, self._slices)
-        return Estimate(figures.recall(self.slice_count).value, size)
+        return ShareQuery(figures.recall(self.slice_count).value, size)
 
     def total(self, gauge: Metric, *matchers: str) -> Query:
         return _EVERYTHING.sum(self.fleet.gauge(gauge, *matchers))

@@ -11,12 +11,12 @@ import yaml
 from streameval.durations import format_duration
 from streameval.prometheus import checks
 from streameval.prometheus.rules.alarm_alerts import ALARMS, add_alarm_alerts
-from streameval.prometheus.rules.group import Group
+from streameval.prometheus.rules.group import RuleGroup
 from streameval.prometheus.rules.label_alerts import add_label_alerts
 from streameval.prometheus.rules.model_alerts import add_abstention_alert, add_recall_floor
 from streameval.prometheus.rules.monitor_alerts import add_monitor_alerts
+from streameval.prometheus.rules.options import RuleSettings
 from streameval.prometheus.rules.pooled import record_figures
-from streameval.prometheus.rules.settings import RuleSettings
 
 _NO_WAIT = ("0", "0s", "0m", timedelta(0))
 _HEADER = "# Written by `streameval rules`. Later rules read earlier ones: keep their order.\n"
@@ -108,13 +108,13 @@ def alert_rules(
     return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=100)
 
 
-def _groups(settings: RuleSettings) -> list[Group]:
+def _groups(settings: RuleSettings) -> list[RuleGroup]:
     """None may have over 20 rules, which is what Mimir and Azure Monitor take by default."""
     alarms = []
     for alarm in ALARMS:
-        alarms.append(Group(f"{alarm.words} alarm", settings))
+        alarms.append(RuleGroup(f"{alarm.words} alarm", settings))
         add_alarm_alerts(alarms[-1], alarm)
-    figures, traffic, monitor = (Group(t, settings) for t in ("figures", "traffic", "monitor"))
+    figures, traffic, monitor = (RuleGroup(t, settings) for t in ("figures", "traffic", "monitor"))
     recall = record_figures(figures)
     if settings.min_recall is not None:
         add_recall_floor(figures, recall, settings.min_recall)

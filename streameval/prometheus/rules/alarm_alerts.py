@@ -9,8 +9,8 @@ from streameval.prometheus.fleet import PROCESS, STORELESS
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, over, select
 from streameval.prometheus.rules import pooled
-from streameval.prometheus.rules.classes import Classes
-from streameval.prometheus.rules.group import Group, recorded
+from streameval.prometheus.rules.classes import ClassMerger
+from streameval.prometheus.rules.group import RuleGroup, recorded
 from streameval.prometheus.rules.holding import Condition
 from streameval.prometheus.rules.templates import (
     CLASS,
@@ -32,12 +32,12 @@ _KINDS = {"worse": "which got worse", "mix": "which was always hard and has grow
 
 
 @dataclass(frozen=True, slots=True)
-class Alarm:
+class AlarmKind:
     """A kind of alarm. `record_details` gives what its alerts add, for the whole and a slice."""
 
     figure: str
     severity: str
-    record_details: Callable[[Group], tuple[str, str]]
+    record_details: Callable[[RuleGroup], tuple[str, str]]
 
     @property
     def words(self) -> str:
@@ -48,7 +48,7 @@ class Alarm:
         return names.ALARMS[self.figure]
 
 
-def _recall_details(group: Group) -> tuple[str, str]:
+def _recall_details(group: RuleGroup) -> tuple[str, str]:
     pooled.record_recall(group)
     fleet, cause = group.fleet, recorded(names.RECALL_ALARM_CAUSE, "top")
     causes = fleet.by(*names.RECALL_ALARM_CAUSE.labels).sum(fleet.gauge(names.RECALL_ALARM_CAUSE))
@@ -61,12 +61,12 @@ def _recall_details(group: Group) -> tuple[str, str]:
     return leading + _in_each_window(names.RECALL), _in_each_window(names.RECALL, "slice")
 
 
-def _precision_details(group: Group) -> tuple[str, str]:
+def _precision_details(group: RuleGroup) -> tuple[str, str]:
     pooled.record_precision(group)
     return _in_each_window(names.PRECISION), ""
 
 
-def _positive_rate_details(group: Group) -> tuple[str, str]:
+def _positive_rate_details(group: RuleGroup) -> tuple[str, str]:
     text = f" The rate in the last {group.settings.period} is {FOUND_AS_PERCENTAGE}."
     return lookup(pooled.record_positive_rate(group), text), ""
 
@@ -77,21 +77,21 @@ def _in_each_window(figure: Metric, level: str = "model") -> str:
 
 
 ALARMS = (
-    Alarm("recall", "critical", _recall_details),
-    Alarm("precision", "critical", _precision_details),
+    AlarmKind("recall", "critical", _recall_details),
+    AlarmKind("precision", "critical", _precision_details),
     # A real fall in prevalence looks the same.
-    Alarm("positive_rate", "warning", _positive_rate_details),
+    AlarmKind("positive_rate", "warning", _positive_rate_details),
 )
 
 
-def add_alarm_alerts(group: Group, alarm: Alarm) -> None:
+def add_alarm_alerts(group: RuleGroup, alarm: AlarmKind) -> None:
     fleet, models, period = group.fleet, group.fleet.model_labels, group.settings.period
     details, slice_details = alarm.record_details(group)
     whole, slices = _Level(group, alarm, "model"), _Level(group, alarm, "slice")
     whole.record()
     slices.record()
     gauge = alarm.metrics.is_open
-    classes = Classes.record(group, recorded(gauge, "classes"), fleet.gauge(gauge))
+    classes = ClassMerger.record(group, recorded(gauge, "classes"), fleet.gauge(gauge))
 
     def was_brief(level: _Level) -> Query:
         return classes.merge(level.opened).unless(classes.merge(level.was_open))
@@ -126,7 +126,7 @@ def _hold_slices_back(whole: "_Level", slices: "_Level") -> Query:
 class _Level:
     """The rules for one kind of alarm, at the level of the `model` or of each `slice`."""
 
-    def __init__(self, group: Group, alarm: Alarm, level: str) -> None:
+    def __init__(self, group: RuleGroup, alarm: AlarmKind, level: str) -> None:
         self.group, self.alarm, self._level = group, alarm, level
         self._is_slice = level == "slice"
         self._alarms = group.slices if self._is_slice else group.fleet.by("class")

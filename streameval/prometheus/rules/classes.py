@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 
 from streameval.prometheus.promql import Query, without
-from streameval.prometheus.rules.group import Group
+from streameval.prometheus.rules.group import RuleGroup
 from streameval.prometheus.rules.holding import Condition
 
 
 @dataclass(frozen=True, slots=True)
-class Classes:
+class ClassMerger:
     """Merges the alerts of a model that watches several classes. Others keep the `class` label.
 
     That depends on how many classes are watched, not on how many are failing, because an alert
     whose labels changed would resolve and page again.
     """
 
-    group: Group
+    group: RuleGroup
     several: Query
 
     @classmethod
-    def record(cls, group: Group, name: str, watched: Query) -> "Classes":
+    def record(cls, group: RuleGroup, name: str, watched: Query) -> "ClassMerger":
         each = group.fleet.by("class").aggregate("group", watched)
         count = group.fleet.by().aggregate("count", each)
         return cls(group, Condition(group, name).while_true(count > 1))

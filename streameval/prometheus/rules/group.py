@@ -1,7 +1,7 @@
 """A rule group under construction.
 
 Prometheus evaluates a group's rules in the order they are added, but groups in any order. So a rule
-reads only what is exported and what its own group records. `Group.remembered` is the exception.
+reads only what is exported and what its own group records. `RuleGroup.remembered` is the exception.
 """
 
 from streameval.durations import format_duration
@@ -9,7 +9,7 @@ from streameval.prometheus import names
 from streameval.prometheus.fleet import REACHED, REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, over, without
-from streameval.prometheus.rules.settings import RuleSettings
+from streameval.prometheus.rules.options import RuleSettings
 from streameval.prometheus.rules.templates import literal
 
 Rule = dict[str, str | dict[str, str]]
@@ -22,7 +22,7 @@ def recorded(metric: Metric, operation: str, level: str = "model") -> str:
     return f"{level}:{metric.name.removesuffix('_total')}:{operation}"
 
 
-class Group:
+class RuleGroup:
     def __init__(self, topic: str, settings: RuleSettings) -> None:
         self.name = " ".join(filter(None, ["streameval", settings.job, settings.model, topic]))
         self.settings = settings

@@ -6,16 +6,16 @@ Each is a recording rule that reads its own last result. Its value is the latest
 from dataclasses import dataclass
 
 from streameval.durations import format_duration
-from streameval.prometheus.figures import Estimate
+from streameval.prometheus.figures import ShareQuery
 from streameval.prometheus.promql import Query, over
-from streameval.prometheus.rules.group import Group
+from streameval.prometheus.rules.group import RuleGroup
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
     """A condition that is recorded under `name`."""
 
-    group: Group
+    group: RuleGroup
     name: str
 
     @property
@@ -30,19 +30,19 @@ class Condition:
         models = self.group.fleet.model_labels
         return self._record(true, self.held.unless(evidence or self.group.readable, on=models))
 
-    def while_under(self, share: Estimate, floor: float, *, gone: Query | None = None) -> Query:
+    def while_under(self, share: ShareQuery, floor: float, *, gone: Query | None = None) -> Query:
         """Holds from when a share is surely under `floor` until it is back, or is `gone`."""
         low, high = share.interval(self.group.settings.confidence)
         return self._until_back(share, high < floor, share.value >= floor, low >= floor, gone)
 
-    def while_over(self, share: Estimate, limit: float) -> Query:
+    def while_over(self, share: ShareQuery, limit: float) -> Query:
         """Holds from when a share is surely over `limit` until it is back."""
         low, high = share.interval(self.group.settings.confidence)
         return self._until_back(share, low > limit, share.value <= limit, high <= limit, None)
 
     def _until_back(
         self,
-        share: Estimate,
+        share: ShareQuery,
         surely_out: Query,
         within: Query,
         surely_in: Query,

@@ -7,7 +7,7 @@ from streameval.prometheus import names
 from streameval.prometheus.figures import Share
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, one_of, over
-from streameval.prometheus.rules.group import Group, recorded
+from streameval.prometheus.rules.group import RuleGroup, recorded
 from streameval.prometheus.rules.holding import Condition
 from streameval.prometheus.rules.templates import (
     FOUND_AS_COUNT,
@@ -34,14 +34,14 @@ _WARNINGS = {
 }
 
 
-def add_label_alerts(group: Group) -> None:
+def add_label_alerts(group: RuleGroup) -> None:
     _labels_stopped(group)
     _few_labels_match(group)
     _join_full(group)
     _label_warning(group)
 
 
-def _labels_stopped(group: Group) -> None:
+def _labels_stopped(group: RuleGroup) -> None:
     fleet, settings, models = group.fleet, group.settings, group.fleet.model_labels
     name = recorded(names.LAST_LABEL, "arrival")
     arrival = group.record(name, _last_arrival(group, name).and_(group.remembered, on=models))
@@ -66,7 +66,7 @@ def _labels_stopped(group: Group) -> None:
     )
 
 
-def _last_arrival(group: Group, name: str) -> Query:
+def _last_arrival(group: RuleGroup, name: str) -> Query:
     """When a label last came. Its own timestamp may be backdated, so rising counters count too."""
     fleet, settings = group.fleet, group.settings
     model, now = fleet.by(), call("time")
@@ -87,7 +87,7 @@ def _last_arrival(group: Group, name: str) -> Query:
     return model.max((counted > so_far).or_(so_far).or_(stamped <= now))
 
 
-def _few_labels_match(group: Group) -> None:
+def _few_labels_match(group: RuleGroup) -> None:
     fleet, period, floor = group.fleet, group.settings.period, group.settings.min_match_rate
     waiting = group.record(
         recorded(names.PENDING_LABELS, "sum"), fleet.by().sum(fleet.gauge(names.PENDING_LABELS))
@@ -111,7 +111,7 @@ def _few_labels_match(group: Group) -> None:
     )
 
 
-def _join_full(group: Group) -> None:
+def _join_full(group: RuleGroup) -> None:
     evicted = equal("result", "evicted")
     evictions = group.increase(names.PREDICTION_RESULTS, evicted) + group.increase(
         names.LABEL_RESULTS, evicted
@@ -127,7 +127,7 @@ def _join_full(group: Group) -> None:
     )
 
 
-def _label_warning(group: Group) -> None:
+def _label_warning(group: RuleGroup) -> None:
     warnings = group.fleet.by("reason").max(group.fleet.gauge(names.LABEL_WARNING))
     condition = Condition(group, recorded(names.LABEL_WARNING, "max"))
     group.alert(

@@ -1,10 +1,10 @@
 """Alerts on limits that the user has set: the recall floor, and the share of abstentions."""
 
 from streameval.prometheus import names
-from streameval.prometheus.figures import Estimate, Share
+from streameval.prometheus.figures import Share, ShareQuery
 from streameval.prometheus.promql import Query, equal, unequal
-from streameval.prometheus.rules.classes import Classes
-from streameval.prometheus.rules.group import Group, recorded
+from streameval.prometheus.rules.classes import ClassMerger
+from streameval.prometheus.rules.group import RuleGroup, recorded
 from streameval.prometheus.rules.holding import Condition
 from streameval.prometheus.rules.pooled import POSITIVES
 from streameval.prometheus.rules.templates import (
@@ -20,14 +20,14 @@ from streameval.prometheus.rules.templates import (
 )
 
 
-def add_recall_floor(group: Group, recall: Estimate, floor: float) -> None:
+def add_recall_floor(group: RuleGroup, recall: ShareQuery, floor: float) -> None:
     fleet, settings = group.fleet, group.settings
     judged = _judged_windows(group)
-    classes = Classes.record(group, recorded(names.RECALL, "classes"), fleet.select(POSITIVES))
+    classes = ClassMerger.record(group, recorded(names.RECALL, "classes"), fleet.select(POSITIVES))
     condition = Condition(group, recorded(names.RECALL, "under_floor"))
     gone = condition.held.and_(group.readable, on=fleet.model_labels).unless(judged)
     under = condition.while_under(
-        Estimate(recall.value.and_(judged), recall.size), floor, gone=gone
+        ShareQuery(recall.value.and_(judged), recall.size), floor, gone=gone
     )
     group.alert(
         "StreamevalRecallLow",
@@ -51,7 +51,7 @@ def add_recall_floor(group: Group, recall: Estimate, floor: float) -> None:
         )
 
 
-def _judged_windows(group: Group) -> Query:
+def _judged_windows(group: RuleGroup) -> Query:
     """All-time recall is slow to fall and slower to recover, so it is the last resort."""
     fleet = group.fleet
     if group.settings.window is not None:
@@ -60,7 +60,7 @@ def _judged_windows(group: Group) -> Query:
     return rolling.or_(fleet.select(POSITIVES), on=fleet.model_labels)
 
 
-def add_abstention_alert(group: Group) -> None:
+def add_abstention_alert(group: RuleGroup) -> None:
     period, limit = group.settings.period, group.settings.max_abstention_rate
     abstentions = group.record(
         recorded(names.ABSTENTIONS, f"increase{period}"), group.increase(names.ABSTENTIONS)

@@ -17,7 +17,7 @@ from streameval.prometheus.promql import (
     set_label,
     unequal,
 )
-from streameval.prometheus.rules.group import LAST_SEEN, Group, recorded
+from streameval.prometheus.rules.group import LAST_SEEN, RuleGroup, recorded
 from streameval.prometheus.rules.holding import Condition
 from streameval.prometheus.rules.templates import (
     FOUND_AS_COUNT,
@@ -31,10 +31,10 @@ from streameval.prometheus.rules.templates import (
 )
 
 _LOSSES = (Reason.INVALID_EVENT, Reason.WRAPPER_FAULT, Reason.BUFFER_OVERFLOW, Reason.STATE_LOST)
-_FAULTS = (Reason.CALLBACK_FAULT, Reason.SCRAPE_FAULT)
+_FAULTS = (Reason.CALLBACK_FAULT, Reason.ALARM_FAULT, Reason.SCRAPE_FAULT)
 
 
-def add_monitor_alerts(group: Group) -> None:
+def add_monitor_alerts(group: RuleGroup) -> None:
     last_seen = _record_last_seen(group)
     _errors(group)
     _store_down(group)
@@ -43,14 +43,14 @@ def add_monitor_alerts(group: Group) -> None:
     _label_clash(group)
 
 
-def _record_last_seen(group: Group) -> Query:
+def _record_last_seen(group: RuleGroup) -> Query:
     fleet, forget_after = group.fleet, group.settings.forget_after
     now = fleet.by().max(call("timestamp", fleet.select(names.STORE_UP.name)))
     before = over("last_over_time", fleet.select(LAST_SEEN), format_duration(forget_after))
     return group.record(LAST_SEEN, now.or_(before > call("time") - forget_after))
 
 
-def _errors(group: Group) -> None:
+def _errors(group: RuleGroup) -> None:
     fleet = group.fleet
     reasons = one_of("reason", *_LOSSES, *_FAULTS, Reason.CLOCK_SKEW)
     errors = fleet.by("reason").sum(fleet.new_errors(group.settings.period, reasons))
@@ -80,7 +80,7 @@ def _errors(group: Group) -> None:
     )
 
 
-def _store_down(group: Group) -> None:
+def _store_down(group: RuleGroup) -> None:
     fleet = group.fleet
     up = fleet.select(names.STORE_UP.name)
     # Matched by process, as `store` changes when a process first reaches its store.
@@ -98,7 +98,7 @@ def _store_down(group: Group) -> None:
     )
 
 
-def _vanished(group: Group, last_seen: Query) -> None:
+def _vanished(group: RuleGroup, last_seen: Query) -> None:
     fleet = group.fleet
     absence = call("floor", call("time") - last_seen)
     group.alert(
@@ -110,7 +110,7 @@ def _vanished(group: Group, last_seen: Query) -> None:
     )
 
 
-def _not_found(group: Group, last_seen: Query) -> None:
+def _not_found(group: RuleGroup, last_seen: Query) -> None:
     """A mistyped name would otherwise give rules that can never fire."""
     sought = literal(str(group.fleet.select(names.STORE_UP.name)))
     group.alert(
@@ -122,7 +122,7 @@ def _not_found(group: Group, last_seen: Query) -> None:
     )
 
 
-def _label_clash(group: Group) -> None:
+def _label_clash(group: RuleGroup) -> None:
     """Where a target has a label of the same name as ours, Prometheus renames ours."""
     settings = group.settings
     job = [equal("job", settings.job)] if settings.job else []

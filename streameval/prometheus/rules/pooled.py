@@ -1,15 +1,15 @@
 """Recording rules for a model's figures: counts are pooled over replicas, and then divided."""
 
 from streameval.prometheus import figures, names
-from streameval.prometheus.figures import Estimate, Share
+from streameval.prometheus.figures import Share, ShareQuery
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, one_of, without
-from streameval.prometheus.rules.group import Group, recorded
+from streameval.prometheus.rules.group import RuleGroup, recorded
 
 POSITIVES = "model:streameval_window_positives:sum"
 
 
-def record_figures(group: Group) -> Estimate:
+def record_figures(group: RuleGroup) -> ShareQuery:
     """The figures that no alarm quotes. Returns recall, for the floor."""
     fleet = group.fleet
     window = fleet.by("window")
@@ -27,13 +27,13 @@ def record_figures(group: Group) -> Estimate:
     size = figures.effective_size(
         fleet.outcomes("tp", "fn"), fleet.gauge(names.EFFECTIVE_POSITIVES), window.keeping("class")
     )
-    return Estimate(
+    return ShareQuery(
         Share(count("tp"), positives).value,
         group.record(recorded(names.EFFECTIVE_POSITIVES, "pooled"), size),
     )
 
 
-def record_recall(group: Group) -> None:
+def record_recall(group: RuleGroup) -> None:
     group.record(recorded(names.RECALL, "ratio"), figures.recall(_exported(group)).value)
     name = recorded(names.WINDOW_OUTCOMES, "sum", "slice")
     sources = group.fleet.slice_gauge(names.WINDOW_OUTCOMES, group.slices)
@@ -42,11 +42,11 @@ def record_recall(group: Group) -> None:
     group.record(recorded(names.RECALL, "ratio", "slice"), recall.value)
 
 
-def record_precision(group: Group) -> None:
+def record_precision(group: RuleGroup) -> None:
     group.record(recorded(names.PRECISION, "ratio"), figures.precision(_exported(group)).value)
 
 
-def record_positive_rate(group: Group) -> str:
+def record_positive_rate(group: RuleGroup) -> str:
     """Over the last period. Returns the name of the series."""
     name = f"model:streameval_positive_rate:ratio{group.settings.period}"
     predictions = group.increase(names.PREDICTIONS, by=("predicted",))
@@ -54,20 +54,20 @@ def record_positive_rate(group: Group) -> str:
     return name
 
 
-def _record_sum(group: Group, metric: Metric) -> Query:
+def _record_sum(group: RuleGroup, metric: Metric) -> Query:
     pooled = group.fleet.by(*metric.labels).sum(group.fleet.gauge(metric))
     return group.record(recorded(metric, "sum"), pooled)
 
 
-def _record_outcomes(group: Group, metric: Metric) -> figures.Count:
+def _record_outcomes(group: RuleGroup, metric: Metric) -> figures.Count:
     _record_sum(group, metric)
     return _recorded(group, recorded(metric, "sum"))
 
 
-def _recorded(group: Group, name: str) -> figures.Count:
+def _recorded(group: RuleGroup, name: str) -> figures.Count:
     select = group.fleet.select
     return lambda *outcomes: without("outcome").sum(select(name, one_of("outcome", *outcomes)))
 
 
-def _exported(group: Group) -> figures.Count:
+def _exported(group: RuleGroup) -> figures.Count:
     return lambda *outcomes: group.fleet.by("window", "class").sum(group.fleet.outcomes(*outcomes))

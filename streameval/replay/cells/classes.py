@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streameval.replay.cells.text import MISSING
 from streameval.replay.cells.vocabulary import Vocabulary
 from streameval.replay.errors import BadRows, ReplayError, quoted
-from streameval.replay.settings import ReplaySettings, Role
+from streameval.replay.options import ReplayOptions, Role
 from streameval.settings import MAX_CLASSES
 
 NO_CLASS, BAD_CLASS = -1, -2
@@ -77,7 +77,7 @@ class Classes:
         return truth if default is None else np.where(truth == NO_CLASS, default, truth)
 
 
-def find_classes(columns: list[ClassColumn], settings: ReplaySettings, *, scored: bool) -> Classes:
+def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored: bool) -> Classes:
     """Settle the classes, and report any other value. The caller counts the rows that hold one."""
     spelling = _Spelling(columns, settings)
     seen = [spelling.tally(column) for column in columns]
@@ -126,7 +126,7 @@ def find_classes(columns: list[ClassColumn], settings: ReplaySettings, *, scored
 class _Spelling:
     """Gives the spellings of one class one key. The key of no value is empty."""
 
-    def __init__(self, columns: list[ClassColumn], settings: ReplaySettings) -> None:
+    def __init__(self, columns: list[ClassColumn], settings: ReplayOptions) -> None:
         named = [*settings.classes, *filter(None, [settings.positive, settings.default_label])]
         written = [value for column in columns for value in column.spellings]
         plain = [{_plain(value) for value in column.spellings} for column in columns]
@@ -194,7 +194,7 @@ def _require_shared_classes(
         )
 
 
-def _completed(keys: list[str], settings: ReplaySettings, spelling: _Spelling) -> list[str]:
+def _completed(keys: list[str], settings: ReplayOptions, spelling: _Spelling) -> list[str]:
     """A short log may not show both classes."""
     if set(keys) <= {"0", "1"} and (keys or settings.positive is None):
         return ["0", "1"]

@@ -6,14 +6,14 @@ from typing import IO
 from streameval.replay.errors import ReplayError
 from streameval.replay.files.delimited import DelimitedTable
 from streameval.replay.files.json_lines import JsonLinesTable
-from streameval.replay.files.lines import Lines
+from streameval.replay.files.lines import TextLines
 from streameval.replay.files.parquet import ParquetTable
-from streameval.replay.files.table import Table
+from streameval.replay.files.table import FileTable
 
 
 def open_table(
     name: str, file: IO[bytes], encoding: str | None, rate_header: Callable[[Sequence[str]], int]
-) -> Table:
+) -> FileTable:
     """The table in a file. Its content tells the format, since a pipe has no extension."""
     start = file.read(4)
     file.seek(0)
@@ -23,7 +23,7 @@ def open_table(
         raise ReplayError(
             f"{name} is a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV."
         )
-    lines = Lines(name, file, encoding)
+    lines = TextLines(name, file, encoding)
     if JsonLinesTable.recognises(lines):
         return JsonLinesTable(lines)
     return DelimitedTable(lines, rate_header)

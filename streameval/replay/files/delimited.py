@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streameval.replay.errors import ReplayError
-from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, Lines
+from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, TextLines
 from streameval.replay.files.table import Rows, trimmed
 
 MAX_HEADER_ROW = 100
@@ -24,7 +24,7 @@ _BYTES_PER_THREAD = 1 << 18
 
 
 class DelimitedTable:
-    def __init__(self, lines: Lines, rate_header: Callable[[Sequence[str]], int]) -> None:
+    def __init__(self, lines: TextLines, rate_header: Callable[[Sequence[str]], int]) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_LENGTH))
         self._lines = lines
         self.share_read = lines.share_read

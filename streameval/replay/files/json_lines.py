@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streameval.replay.errors import ReplayError, not_single, quoted
-from streameval.replay.files.lines import Block, Lines
+from streameval.replay.files.lines import Block, TextLines
 from streameval.replay.files.table import Rows, field_at, trimmed
 
 # A column gets the first of these that any of its values has.
@@ -31,7 +31,7 @@ class JsonLinesTable:
     """The columns are the keys that occur in the file's first block. Nested keys are dotted."""
 
     @staticmethod
-    def recognises(lines: Lines) -> bool:
+    def recognises(lines: TextLines) -> bool:
         start = "".join(lines.head.text.lstrip()[:100].split())
         if start.startswith("[{"):
             raise ReplayError(
@@ -41,7 +41,7 @@ class JsonLinesTable:
         # Not only the first line, or a stray one at the top would make this a CSV file.
         return start.startswith("{") or any(_objects(lines.head.lines()[:3]))
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: TextLines) -> None:
         self._lines = lines
         self.share_read = lines.share_read
         self.notes = lines.notes

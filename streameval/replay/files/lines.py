@@ -30,7 +30,7 @@ class Block(NamedTuple):
         return self.text.split("\n")[:-1]  # splitlines() would break at form feeds and the like
 
 
-class Lines:
+class TextLines:
     """Reads a file once, from start to end. `head` is the block that iteration starts with."""
 
     def __init__(self, name: str, file: IO[bytes], encoding: str | None) -> None:
@@ -99,7 +99,7 @@ def _detect_encoding(name: str, file: IO[bytes]) -> str:
         _sample(file), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
     )
     if found["encoding"] is None:
-        raise ReplayError(f"{name} is not CSV, TSV, JSON Lines or Parquet.")
+        raise ReplayError(f"{name} is not CSV, TSV, JSON TextLines or Parquet.")
     return found["encoding"].lower()
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import streameval as se
 from streameval.metrics.confusion import OUTCOMES
 from streameval.replay.findings import Findings
-from streameval.replay.playback import Episode, Moment
-from streameval.replay.settings import Role
+from streameval.replay.options import Role
+from streameval.replay.playback import LogIncident, Place
 from streameval.report import text
 
 
@@ -78,7 +78,7 @@ def _at_threshold(overall: se.Snapshot, threshold: float | None) -> dict[str, An
     return {"threshold": threshold, **text.summary(overall.at_threshold(threshold))}
 
 
-def _diagnosis(alarm: Episode) -> dict[str, Any] | None:
+def _diagnosis(alarm: LogIncident) -> dict[str, Any] | None:
     if (fall := alarm.diagnosis) is None:
         return None
     return {
@@ -89,6 +89,6 @@ def _diagnosis(alarm: Episode) -> dict[str, Any] | None:
     }
 
 
-def _place(moment: Moment) -> dict[str, Any]:
+def _place(moment: Place) -> dict[str, Any]:
     file = {"file": moment.file} if moment.file else {}
     return {"row": moment.row, "time": text.iso(moment.time), **file}

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from streameval.metrics.printout import number
 from streameval.replay.findings import Findings
 from streameval.replay.output import words
-from streameval.replay.playback import Moment, Reading
+from streameval.replay.playback import Place, Point
 from streameval.report import history, page, tables
 from streameval.report.parts import Lines, Report, ScoreCurves, Series, Timeline, Verdict, shown
 
@@ -74,7 +74,7 @@ def _timeline(findings: Findings) -> Timeline:
     first, last = findings.readings[0].moment, findings.readings[-1].moment
     is_timed = first.time != last.time
 
-    def place(moment: Moment) -> float:
+    def place(moment: Place) -> float:
         return (moment.time or 0) if is_timed else moment.position
 
     series = [
@@ -103,7 +103,7 @@ def _timeline(findings: Findings) -> Timeline:
     )
 
 
-def _settled_readings(findings: Findings) -> list[Reading]:
+def _settled_readings(findings: Findings) -> list[Point]:
     """Without the first few, whose window is so empty that its noise would set the scale."""
     enough = max(reading.outcomes for reading in findings.readings) / 5
     start = next(i for i, reading in enumerate(findings.readings) if reading.outcomes >= enough)

@@ -7,8 +7,8 @@ from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.printout import number
 from streameval.replay.findings import Findings, RowCounts
 from streameval.replay.log import LabelCounts
-from streameval.replay.playback import Moment
-from streameval.replay.settings import Role
+from streameval.replay.options import Role
+from streameval.replay.playback import Place
 from streameval.report.parts import Table, instant, shown
 from streameval.report.tables import first_of, span
 
@@ -30,7 +30,7 @@ def window_size(findings: Findings) -> str:
     return window if isinstance(window, str) else f"{window:,} outcomes"
 
 
-def place(moment: Moment) -> str:
+def place(moment: Place) -> str:
     row = f"row {moment.row:,}" + (f" of {shown(moment.file)}" if moment.file else "")
     return row if moment.time is None else f"{row}, {instant(moment.time)}"
 

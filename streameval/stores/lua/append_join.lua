@@ -147,7 +147,7 @@ local function take_prediction(at, key, stored, details, rank, predicted, cell, 
   local state, label, labelled_at, truth = find(key, stored, time, now)
   if state and state ~= EARLY then return tally(PREDICTIONS + DUPLICATE, 1) end
   pass_on(at)
-  if sample.level > 0 and now >= sample.review_at then review(now) end
+  if sample.level > 0 and now >= sample.lower_at then lower(now) end
   local is_kept = true
   if rank then details, is_kept = admit(details, rank, sample.era) end
   if not is_kept then

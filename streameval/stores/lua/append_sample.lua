@@ -1,7 +1,7 @@
 -- The fair sample, as in join/sample.py. `highest` and `waiting` count from 0.
 
 local stored_sample = is_wide and redis.call('HGET', STATE, 'sample')
-local sample = {review_at = 0, settled_at = -1e11, era = 0, peak = 0, level = 0,
+local sample = {lower_at = 0, settled_at = -1e11, era = 0, peak = 0, level = 0,
   dropped_predictions = 0, dropped_labels = 0, predictions = 0, labels = 0}
 local highest, waiting = {[0] = 0}, {}
 
@@ -22,13 +22,13 @@ if stored_sample then
     local state, rank = math.floor(index / MAX_LEVEL), index % MAX_LEVEL
     count_in_sample(state, rank, values[SAMPLE_WAITING + index])
   end
-  sample.review_at, sample.settled_at, sample.era, sample.peak, sample.dropped_predictions,
+  sample.lower_at, sample.settled_at, sample.era, sample.peak, sample.dropped_predictions,
     sample.dropped_labels = unpack(values, 1, SAMPLE_HIGHEST - 1)
   sample.level = highest[sample.era] or error('STREAMEVAL_CORRUPT sample')
 end
 
 local function pack_sample(...) -- takes how many dropped entries each queue still has
-  local values = {sample.review_at, sample.settled_at, sample.era, sample.peak, ...}
+  local values = {sample.lower_at, sample.settled_at, sample.era, sample.peak, ...}
   for era = 0, ERAS - 1 do values[SAMPLE_HIGHEST + era] = highest[era] or 0 end
   for index = 0, 3 * MAX_LEVEL - 1 do values[SAMPLE_WAITING + index] = waiting[index] or 0 end
   return pack(SAMPLE, unpack(values))
@@ -40,21 +40,21 @@ local function rise(now)
     dropped[state] = waiting[state * MAX_LEVEL + sample.level] or 0
     count_in_sample(state, sample.level, -dropped[state])
   end
-  sample.level, sample.review_at = sample.level + 1, now + timeout
+  sample.level, sample.lower_at = sample.level + 1, now + timeout
   for era = 0, ERAS - 1 do highest[era] = math.max(highest[era] or 0, sample.level) end
   return dropped[UNLABELLED], dropped[HELD], dropped[EARLY]
 end
 
-local function review(now)
-  local level, needed = sample.level, now >= sample.review_at + timeout and 0 or sample.peak
+local function lower(now)
+  local level, needed = sample.level, now >= sample.lower_at + timeout and 0 or sample.peak
   while level > 0 and 2 * needed <= max_pending do level, needed = level - 1, 2 * needed end
   sample.peak = math.max(sample.predictions, sample.labels)
   if level == sample.level then
-    sample.review_at = now + timeout / 4
+    sample.lower_at = now + timeout / 4
   else
     sample.era = (sample.era + 1) % ERAS
     sample.level, highest[sample.era] = level, level
-    sample.review_at, sample.settled_at = now + timeout, now + timeout
+    sample.lower_at, sample.settled_at = now + timeout, now + timeout
   end
 end
 

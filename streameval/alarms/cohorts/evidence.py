@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from streameval.alarms.cohorts.cycles import cycle_factors
 from streameval.feedback.arrays import Floats, share
-from streameval.feedback.cycles import cycle_factors
 
 SHIFTS = [0.35 * 1.6**k for k in range(6)]  # how far each fall raises the log odds of a miss
 MIN_TRIALS = 100  # behind a learnt reference
@@ -34,7 +34,7 @@ class Trials:
     """Of each cohort, in seconds, at its level of the table."""
     ages: Floats
     """Of each cohort's start."""
-    cycles: Floats = 1.0
+    cycles: Floats | float = 1.0
     """The factor by which daily and weekly cycles multiply each cohort's odds."""
 
     def with_cycles(self, starts: Floats, ends: Floats) -> "Trials":
@@ -110,7 +110,7 @@ class Trials:
             found = np.where(found > CLEAR_DISPERSION, found, 1)[:, None]
             is_slowed = (self.ages >= length) | (length == self.lengths[-1])
             dispersion[:, is_slowed] = np.maximum(dispersion[:, is_slowed], found)
-        return dispersion.clip(min=1)
+        return np.asarray(dispersion.clip(min=1))
 
 
 def worse_odds(odds: Floats) -> list[Floats]:

@@ -2,32 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from math import inf
-from typing import Any
 
 import numpy as np
 
+from streameval.alarms.cohorts.evidence import Trials, worse_odds
+from streameval.alarms.cohorts.records import CohortTest, Opening, Record
 from streameval.alarms.falls import Split
-from streameval.alarms.kinds import AlarmSettings
 from streameval.feedback.arrays import Cohorts, Floats
-from streameval.feedback.evidence import Trials, worse_odds
-from streameval.feedback.verdicts import AlarmRecords, Opening, Record, change_command
 
 CLOSING_LIMIT = 100_000
 LUCK = 1.7  # standard errors by which a learnt reference may be too good
 
 
-class Review:
-    """One alarm at one moment. `keys` has the slice id and the class of each row of `trials`."""
+class Judgement:
+    """Weighs one alarm's evidence. `keys` has the slice id and class of each row of `trials`."""
 
     def __init__(
         self,
-        alarm: AlarmSettings,
-        kept: AlarmRecords,
+        kept: CohortTest,
         keys: Sequence[tuple[int, int]],
         trials: Trials,
         cohorts: Cohorts,
         now: float,
     ) -> None:
+        alarm = kept.settings
         if alarm.tolerance is None:
             trials = trials.with_cycles(cohorts.starts, cohorts.ends)
         self._alarm, self._keys, self._trials, self._now = alarm, keys, trials, now
@@ -45,7 +43,7 @@ class Review:
         self.references, self._errors = self._references(kept)
         """NaN for a row that has none yet."""
 
-    def _references(self, kept: AlarmRecords) -> tuple[Floats, Floats]:
+    def _references(self, kept: CohortTest) -> tuple[Floats, Floats]:
         if kept.reference is not None:
             return np.full(len(self._keys), kept.reference), np.zeros(len(self._keys))
         odds, errors = self._trials.reference(self._is_healthy)
@@ -58,7 +56,8 @@ class Review:
                 references[row], errors[row] = last.reference, last.error
         return references, errors
 
-    def commands(self) -> Iterator[dict[str, Any]]:
+    def changes(self) -> Iterator[tuple[tuple[int, int], Opening]]:
+        """Each key that opens or closes, with its opening as it then stands."""
         is_open = np.array([record.is_open for record in self._records])
         references = np.nan_to_num(self.references, nan=0.5)
         healthy = (1 - references) / references * np.exp(LUCK * self._errors)
@@ -72,7 +71,7 @@ class Review:
         )
         for row in np.flatnonzero((fall >= 1) & ~is_open & ~np.isnan(self.references)).tolist():
             numbers = self._starts[since[row]], self._now, references[row], self._errors[row]
-            yield self._command(row, Opening(*map(float, numbers)))
+            yield self._keys[row], Opening(*map(float, numbers))
         if is_open.any():
             degraded = worse_odds(self._acceptable_odds(1 / (1 + healthy)))[0]
             degraded, healthy = (
@@ -81,29 +80,29 @@ class Review:
             back, until = self._trials.evidence(degraded, [healthy], self._is_start, CLOSING_LIMIT)
             for row in np.flatnonzero((back >= 1) & is_open).tolist():
                 ended = {"until": float(self._starts[until[row]]), "closed_at": self._now}
-                yield self._command(row, self._records[row].history[-1]._replace(**ended))
+                yield self._keys[row], self._records[row].history[-1]._replace(**ended)
 
-    def _dips(self, references: Floats) -> Floats:
+    def _dips(self, references: Floats) -> Floats | float:
         """The factor by which a recurring dip takes the odds past those of the reference."""
         cycles = self._trials.cycles
         if np.max(cycles) <= 1:
             return 1.0
         usual = np.nan_to_num(self._trials.reference(self._is_healthy)[0], nan=np.inf)
         headroom = (usual * references / (1 - references)).clip(max=1)
-        return (cycles * headroom[:, None]).clip(min=1)
+        return np.asarray((cycles * headroom[:, None]).clip(min=1))
 
     def _acceptable_odds(self, references: Floats) -> Floats:
         tolerance = self._alarm.effective_tolerance()
         lowest = np.array([tolerance.acceptable(each) for each in references.tolist()])
-        return (1 - lowest) / lowest
-
-    def _command(self, row: int, opening: Opening) -> dict[str, Any]:
-        return change_command(self._alarm, *self._keys[row], self._records[row], opening)
+        return np.asarray((1 - lowest) / lowest)
 
 
 def splits(trials: Trials, is_before: Floats, is_during: Floats) -> list[Split]:
     """Each row's trials, thinned so that hits and misses are equally far labelled."""
     weight = 1 / np.maximum(trials.ratio, 1)
-    sides = trials.hits * trials.ratio * weight, trials.misses * weight
+    sides = (
+        trials.hits * trials.ratio * weight,
+        (trials.misses - trials.hits * trials.extra) * weight,
+    )
     sums = [side @ period for period in (is_before, is_during) for side in sides]
-    return [Split(*row) for row in np.array(sums).T.tolist()]
+    return [Split(*row) for row in np.array(sums).clip(min=0).T.tolist()]

@@ -39,7 +39,7 @@ class _RunningTotals:
         self.starts, self.ends = starts, ends
         self._values, self._before = values, values.cumsum(axis=-1) - values
 
-    def log_odds(self, middles: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    def log_odds(self, middles: Floats, reach: Floats | float) -> tuple[Floats, Floats]:
         """Around each of these times, with the variance."""
         excess, exposure, misses = (self._at(middles + reach) - self._at(middles - reach)).clip(0)
         odds = (excess + 0.5) / (exposure + 0.5)
@@ -50,7 +50,7 @@ class _RunningTotals:
         cohorts = (np.searchsorted(self.starts, times) - 1).clip(min=0)
         lengths = (self.ends - self.starts)[cohorts].clip(min=1e-3)
         passed = ((times - self.starts[cohorts]) / lengths).clip(0, 1)
-        return self._before[..., cohorts] + passed * self._values[..., cohorts]
+        return np.asarray(self._before[..., cohorts] + passed * self._values[..., cohorts])
 
 
 def _recurring(totals: _RunningTotals, period: float, count: int, reach: float) -> Floats:
@@ -65,7 +65,7 @@ def _recurring(totals: _RunningTotals, period: float, count: int, reach: float) 
     logs = np.where(level - usual > np.log(DEEPEST_DIP), 0, level - usual)
     depths = logs / np.sqrt((variance - usual_variance).clip(min=variance / 2))
     is_clear = np.abs(_most(depths, is_seen)) * np.sqrt(is_seen.sum(axis=0)) >= STANDARD_ERRORS
-    return _most(logs, is_seen) * is_clear
+    return np.asarray(_most(logs, is_seen) * is_clear)
 
 
 def _most(values: Floats, is_seen: Floats) -> Floats:

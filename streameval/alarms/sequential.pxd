@@ -21,14 +21,14 @@ cdef class Watch:
 
 
 @cython.final
-cdef class Alarm:
-    cdef readonly object settings, reference, episodes
-    cdef readonly dict watches
-    cdef public Alarm next
+cdef class SequentialTest:
+    cdef readonly object settings, reference
+    cdef dict watches
+    cdef public SequentialTest next
     cdef object report
     cdef Rule rule
     cdef int classes, positive
-    cdef readonly bint warm
+    cdef bint warm
     cdef bint per_slice, keeps_tallies
     cdef double warm_at
     cdef long long random

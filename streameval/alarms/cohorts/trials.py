@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streameval.alarms.cohorts.evidence import Trials
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
-from streameval.feedback.evidence import Trials
 from streameval.feedback.maturity import Maturity
 from streameval.feedback.projection import review_scales
 
@@ -25,7 +25,7 @@ class Labelling:
         self._labels = labels[:, :, :scopes]
         self._predictions = cohorts.predictions[:, :scopes]
         self._rates = rates[:, :scopes].clip(min=LEAST_RATE)
-        self._silent: Floats | None = None
+        self._silent: tuple[Floats, Floats] | None = None
         """Under "reported": the predictions that a label can reach, and the join's weights."""
 
     @property
@@ -81,7 +81,7 @@ class Labelling:
         traffic = self._predictions.sum(axis=0) * is_during
         return list(share(traffic.sum(axis=-1), (traffic * rates).sum(axis=-1), 1).tolist())
 
-    def _recall(self, watched: list[int], hits: Floats) -> tuple[Floats, ...]:
+    def _recall(self, watched: list[int], hits: Floats) -> tuple[Floats | float, ...]:
         """A miss is labelled at the rate of the class that it was taken for."""
         totals = self._predictions.sum(axis=-1) + 1
         mistaken = self._labels[watched].sum(axis=-1) + totals / totals.sum(axis=0)
@@ -90,7 +90,7 @@ class Labelling:
         miss_rates = np.einsum("tks,ksc->tsc", mistaken, self._rates)
         return self._labels[watched].sum(axis=1) - hits, miss_rates / self._rates[watched], 0.0
 
-    def _precision(self, watched: list[int], hits: Floats) -> tuple[Floats, ...]:
+    def _precision(self, watched: list[int], hits: Floats) -> tuple[Floats | float, ...]:
         if self._silent is None:
             return self._labels[:, watched].sum(axis=0) - hits, 1.0, 0.0
         # A hit that has yet to be reported looks like a miss.
@@ -108,9 +108,9 @@ def _join_weights(cohorts: Cohorts) -> Floats:
         each.sum(axis=0)[..., ::-1] for each in (cohorts.squared, cohorts.weighted)
     )
     means = share(squared.cumsum(axis=-1), weighted.cumsum(axis=-1) + 10)
-    return means.max(axis=-1).clip(min=1)
+    return np.asarray(means.max(axis=-1).clip(min=1))
 
 
 def _smoothed(values: Floats) -> Floats:
     positions = np.arange(values.shape[-1])
-    return values @ 0.7 ** np.abs(positions - positions[:, None])
+    return np.asarray(values @ 0.7 ** np.abs(positions - positions[:, None]))

@@ -25,7 +25,7 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplaySettings:
+class ReplayOptions:
     """The command's options. docs/replay.md describes each."""
 
     predictions: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""The test that an alarm runs under `feedback`, on cohorts in place of single events."""
