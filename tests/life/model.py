@@ -80,11 +80,10 @@ class Model:
         made.outcome = label, made.deadline if made.is_held_back else now
 
     def _within(self, values):
-        return [
-            each
-            for each in self.predictions.values()
-            if all(each.slice.get(name, MISSING) == value for name, value in values.items())
-        ]
+        found = self.predictions.values()
+        for name, value in values.items():
+            found = [each for each in found if each.slice.get(name, MISSING) == value]
+        return found
 
     def outcomes(self, now, span, values):
         """The cells of a window without `feedback`, by truth and predicted class."""
