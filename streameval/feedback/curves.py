@@ -5,7 +5,7 @@ import numpy as np
 from streameval import codes
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Floats, share
-from streameval.feedback.projection import stratum_scales
+from streameval.feedback.sampled import stratum_scales
 
 LABELS_PER_BAND = 20
 

@@ -12,7 +12,8 @@ from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, Groups, share
 from streameval.feedback.curves import project_scores, split_scores
 from streameval.feedback.maturity import Maturity
-from streameval.feedback.projection import project_reported, project_sampled
+from streameval.feedback.reported import project_reported
+from streameval.feedback.sampled import project_sampled
 from streameval.feedback.snapshot import ProjectedSnapshot
 from streameval.metrics.notes import Note
 from streameval.metrics.task import Task

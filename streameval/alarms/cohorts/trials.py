@@ -8,7 +8,7 @@ from streameval.alarms.cohorts.evidence import Trials
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.maturity import Maturity
-from streameval.feedback.projection import review_scales
+from streameval.feedback.sampled import review_scales
 
 NEIGHBOURS = 5  # a small cohort's label rate is helped out by so many predictions of its neighbours
 LEAST_RATE = 1e-9
