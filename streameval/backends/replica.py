@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from streameval.backends.announced import Announced, Usage
 from streameval.backends.member import Member
+from streameval.backends.offsets import Offset
 from streameval.backends.presence import Presence
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
@@ -54,6 +55,7 @@ class Replica:
         self.mark = ""  # of the entry at `position`
         self.announced = Announced()
         self.presence = Presence()
+        self.offsets: dict[str, Offset] = {}
         self._member, self._schema, self._lock = member, schema, lock
         self._dropped_at = 0  # the position of the last entry that dropped settings
         self._room_for_slices = -1  # so many fit, whatever the events carry
@@ -73,6 +75,7 @@ class Replica:
             self._adopt(Announced(profiles, service and Profile.from_json(service)))
             if "presence" in stored:
                 self.presence.restore(stored["presence"])
+            self.offsets = {key: Offset(*at) for key, at in stored.get("offsets", {}).items()}
             first_shape = self._schema.first_shape or self._schema.shape
             self._grow(stored["ledger"], *stored.get("shape", first_shape))
             self.state.restore(stored["ledger"])
@@ -104,6 +107,8 @@ class Replica:
                         self.announced, [*events, *commands.events_of(notes.get("command", {}))]
                     )
                 self.state.record_all(events)
+                if "offset" in notes:
+                    self.offsets[notes["offset"][0]] = Offset(*notes["offset"][1:])
                 if "deadline" in notes:
                     self.state.deadlines.observe(*notes["deadline"])
                 if "drop_settings" in notes:
@@ -155,6 +160,8 @@ class Replica:
         with self._lock:
             stored: dict[str, object] = {"profiles": profiles, "ledger": self.state.dump()}
         stored["presence"] = self.presence.dump()
+        if self.offsets:
+            stored["offsets"] = self.offsets
         if self.announced.service is not None:
             stored["service"] = self.announced.service.to_json()
         if self._schema.first_shape:

@@ -8,6 +8,7 @@ from streameval.alarms.callbacks import AlarmCallback
 from streameval.backends.announced import id_of
 from streameval.backends.backend import Status, StoredSettings
 from streameval.backends.member import Member
+from streameval.backends.offsets import Offset
 from streameval.backends.sync import Sync
 from streameval.backends.terms import Terms
 from streameval.backends.writer import CLAIM, Writer, drop_settings
@@ -119,6 +120,17 @@ class SharedBackend(forks.ForkAware):
     def claim(self, timeout: float) -> None:
         self.command(CLAIM)
         self.flush(timeout)
+
+    def offsets(self, timeout: float) -> dict[str, Offset]:
+        """How far each source has been counted, once all of this process's writes are in."""
+        self.flush(timeout)
+        with self.lock:
+            return dict(self._sync.reader.replica.offsets)
+
+    @property
+    def max_ids(self) -> int:
+        """The most events with ids that one write should hold."""
+        return self._store.max_ids(self._sync.reader.version)
 
     def count_error(self, reason: Reason) -> None:
         self._writer.count_error(reason)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streameval import codes
 from streameval.backends.expiry import LONG_AGO
+from streameval.backends.offsets import is_advance
 from streameval.backends.outbox import Outbox, command_size, count_ids, has_prediction, translated
 from streameval.backends.presence import Presence
 from streameval.backends.terms import Terms
@@ -52,6 +53,7 @@ class Unconfirmed:
             self.events += item
         else:
             self.command = item
+            self.events += item.get("events", ())
         self.size += _size(item)
 
     def backlog(self) -> float | None:
@@ -256,7 +258,13 @@ class Writer:
                 join.timeout,
                 join.default_label != codes.NONE,
             ]
-        if command is not None and command["do"] == DROP_SETTINGS:
+        writer, sequence = self._id, self._sequence
+        if command is not None and is_advance(command):
+            writer, sequence, _ = notes["offset"] = command["offset"]
+            notes["errors"] = [(Reason.INVALID_EVENT, command["invalid"])] * bool(
+                command["invalid"]
+            )
+        elif command is not None and command["do"] == DROP_SETTINGS:
             # 0.1.0 refuses a command that it does not know, but ignores a note.
             notes[DROP_SETTINGS] = command["profiles"]
         else:
@@ -265,8 +273,8 @@ class Writer:
             now, self._is_present = self._clock.read(), not write.is_last
             notes["writer"] = Presence.note(self._id, now, write.backlog(), write.is_last)
         return Write(
-            writer=self._id,
-            sequence=self._sequence,
+            writer=writer,
+            sequence=sequence,
             version=version,
             notes=notes,
             events=events,
@@ -278,13 +286,17 @@ class Writer:
     def _cut(self, limit: int, max_ids: int) -> Unconfirmed:
         with self.lock:
             write = self._unconfirmed = Unconfirmed()
+            self.claim()
+            if self._claimed and is_advance(self._claimed[0]):  # alone, as it may be turned down
+                write.add(self._claimed.popleft())
+                write.leaves_some = bool(self._claimed)
+                return write
             write.errors = self._errors + Counter({Reason.BUFFER_OVERFLOW: self.outbox.dropped})
             self._errors, self.outbox.dropped = Counter(), 0
-            self.claim()
             while self._claimed and write.size < limit and write.command is None:
                 item = self._claimed[0]
                 max_ids -= count_ids(item) if isinstance(item, list) else 0
-                if max_ids < 0 and write.size:
+                if (max_ids < 0 and write.size) or is_advance(item):
                     break
                 write.add(self._claimed.popleft())
             write.leaves_some = bool(self._claimed)
