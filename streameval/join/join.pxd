@@ -3,6 +3,7 @@ cimport cython
 from streameval cimport codes
 from streameval.event cimport Event, SliceKey, new_event
 from streameval.sink cimport Sink
+from streameval.join cimport codes as marks
 from streameval.join.entries cimport DetailedEntry, Entry, Index, Queue
 from streameval.join.sample cimport Sample, rank_of
 
@@ -29,7 +30,7 @@ cdef class Join(Sink):
     @cython.locals(entry=Entry, stays=bint)
     cdef inline Entry _find(self, str key, double time, double now)
 
-    @cython.locals(entry=Entry, now=double)
+    @cython.locals(entry=Entry, now=double, is_drawn=bint)
     cdef inline int _take_prediction(self, Entry label, str key, Event event) except -1
     cdef inline int _take_label(self, Entry prediction, Event event) except -1
     @cython.locals(entry=Entry, era=int, is_sampled=bint)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from streameval import codes
 from streameval.event import Event, SliceKey, new_event
+from streameval.join import codes as marks
 from streameval.join.entries import DetailedEntry, Entry, Index, Queue
 from streameval.join.sample import Sample, rank_of
 from streameval.sink import Sink
@@ -98,7 +99,8 @@ class Join(Sink):
         if self.sample.level and now >= self.sample.lower_at:
             self.sample.lower(now, self.timeout, self.max_pending)
         entry = self._new_prediction(key, event, label)
-        if event.flags & codes.FEEDBACK and not self._admit(entry, self.sample.era):
+        is_drawn = not event.flags & marks.UNDRAWN
+        if event.flags & codes.FEEDBACK and not (is_drawn and self._admit(entry, self.sample.era)):
             self.counts[codes.SKIPPED_PREDICTIONS] += 1
             if label is not None:
                 self._remove_label(label)
@@ -134,7 +136,8 @@ class Join(Sink):
         era = self.sample.era_of_label(event.recorded_at)
         # Once ids are being left out, so are their labels, whoever sends them.
         is_sampled = event.flags & codes.FEEDBACK != 0 or not self.sample.includes(0, era)
-        if is_sampled and not self._admit(entry, era):
+        # Under `review`, most such labels are strays, which must not crowd out the drawn ids.
+        if is_sampled and not entry.flags & marks.WEIGHT_BITS and not self._admit(entry, era):
             self.counts[codes.SKIPPED_LABELS] += 1
         else:
             self.counts[codes.LABELS + codes.PENDING] += 1
@@ -149,7 +152,7 @@ class Join(Sink):
         entry = DetailedEntry(key) if is_detailed else Entry(key)
         entry.truth, entry.time = truth, event.time
         entry.deadline, entry.timeout = event.recorded_at + self.timeout, self.timeout
-        entry.flags = codes.CORRECTABLE if self.relabel else 0
+        entry.flags = (codes.CORRECTABLE if self.relabel else 0) | event.flags & marks.WEIGHT_BITS
         return entry
 
     def _new_prediction(self, key: str, event: Event, label: Entry | None) -> Entry:
@@ -230,7 +233,8 @@ class Join(Sink):
         if prediction.slice_id != codes.WHOLE:
             event.slice = SliceKey(prediction.slice_id, None)
         if prediction.flags & codes.FEEDBACK:
-            event.flags, event.level = codes.FEEDBACK, self.sample.highest[prediction.era]
+            event.flags = codes.FEEDBACK | prediction.flags & marks.WEIGHT_BITS
+            event.level = self.sample.highest[prediction.era]
         if type(prediction) is DetailedEntry:
             details = prediction
             event.amount = details.amount
@@ -289,6 +293,8 @@ class Join(Sink):
             self.matched.count(entry, -1)
         elif entry.state == codes.EARLY:
             self.labels.count(entry, -1)
+            if entry.flags & marks.WEIGHT_BITS:
+                result = codes.SKIPPED_LABELS - codes.LABELS
             self._count_departure(codes.LABELS, result)
         else:
             self.predictions.count(entry, -1)

@@ -2,12 +2,13 @@ cimport cython
 
 from streameval cimport codes
 from streameval.event cimport Event, SliceKey, new_event
+from streameval.join cimport codes as marks
 from streameval.join.entries cimport DetailedEntry, Entry
 
 cdef Py_ssize_t _KIND, _TRUTH, _PREDICTED, _GROUP, _SCORE, _SLICE, _TIME, _RECORDED_OR_DELAY
 cdef Py_ssize_t _FLAGS, _LEVEL, _PREVIOUS, _HAS_ID, _AMOUNT, _PREDICTED_AT, _PREVIOUS_TIME, _DELAY
 
-@cython.locals(event=Event)
+@cython.locals(event=Event, version=int)
 cpdef version_needed(list events, command)
 
 @cython.locals(event=Event, at=Py_ssize_t, width=Py_ssize_t, has_delay=bint, shorts=cython.short[::1], longs=cython.longlong[::1], doubles=cython.double[::1])

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 
 from streameval import codes
 from streameval.event import Event, SliceKey, new_event
+from streameval.join import codes as marks
 from streameval.join.entries import DetailedEntry, Entry
 from streameval.join.join import Join, JoinSettings
 from streameval.join.sample import rank_of
@@ -124,10 +125,11 @@ REDIS_WRITER = Layout("<", sequence="d", seen="d")
 
 
 # In version 2, an entry of either store may go on with details: its flags; then those of the next
-# three parts that it needs; then any text of its id.
+# four parts that it needs; then any text of its id. Only version 3 has weights.
 DETAIL_FLAGS = Layout("<", flags="B")
-HAS_AMOUNT = 8  # a flag, beside those in `codes`
+HAS_AMOUNT, HAS_WEIGHT = 8, 32  # flags, beside those in `codes`
 SAMPLE_DETAILS = Layout("<", rank="B", era="B")
+WEIGHT_DETAILS = Layout("<", weight_bits="H")
 AMOUNT_DETAILS = Layout("<", amount="q")
 # Followed by the earlier labels, an int16 each.
 LABEL_DETAILS = Layout("<", label_time="d", match_level="B", earlier_bytes="H")
@@ -177,6 +179,10 @@ def lua_definitions() -> str:
         "ENTRY_SAMPLE_DETAILS": REDIS_ENTRY.size + DETAIL_FLAGS.size + 1,
         "DETAIL_FLAGS": DETAIL_FLAGS.for_lua(),
         "HAS_AMOUNT": HAS_AMOUNT,
+        "HAS_WEIGHT": HAS_WEIGHT,
+        "UNDRAWN": marks.UNDRAWN,
+        "WEIGHT_BITS": marks.WEIGHT_BITS,
+        "WEIGHT_DETAILS": WEIGHT_DETAILS.for_lua(),
         "SAMPLE_DETAILS": SAMPLE_DETAILS.for_lua(),
         "AMOUNT_DETAILS": AMOUNT_DETAILS.for_lua(amount="8s"),
         "LABEL_DETAILS": LABEL_DETAILS.for_lua(),
@@ -218,8 +224,10 @@ def version_needed(events: list[Event], command: dict[str, Any] | None) -> int:
     """The oldest version that can hold a write."""
     version = int(command.get("version", 1)) if command else 1
     for event in events:
+        if event.flags & marks.WEIGHT_BITS:
+            return 3
         if event.amount != codes.NONE or event.flags & ~codes.TIMESTAMPED:
-            return max(version, 2)
+            version = max(version, 2)
     return version
 
 
@@ -451,9 +459,12 @@ def unpack_sqlite_rows(rows: bytes, details: list[bytes] | None) -> list[Entry]:
 def pack_details(entry: Entry) -> bytes:
     if entry.state == codes.DONE:
         return b""
-    flags, parts = entry.flags & ~codes.REVISED, b""
+    flags, parts = entry.flags & ~(codes.REVISED | marks.WEIGHT_BITS), b""
     if flags & codes.FEEDBACK:
         parts += SAMPLE_DETAILS.pack(entry.rank, entry.era)
+    if entry.flags & marks.WEIGHT_BITS:
+        flags |= HAS_WEIGHT
+        parts += WEIGHT_DETAILS.pack(entry.flags & marks.WEIGHT_BITS)
     if type(entry) is DetailedEntry:
         details = entry
         if details.amount != codes.NONE:
@@ -470,12 +481,15 @@ def pack_details(entry: Entry) -> bytes:
 
 def _unpack_details(entry: DetailedEntry, data: bytes) -> None:
     (flags,), at = DETAIL_FLAGS.unpack_from(data), DETAIL_FLAGS.size
-    entry.flags = flags & ~HAS_AMOUNT
+    entry.flags = flags & ~(HAS_AMOUNT | HAS_WEIGHT)
     if flags & codes.FEEDBACK:
         entry.rank, entry.era = SAMPLE_DETAILS.unpack_from(data, at)
         at += SAMPLE_DETAILS.size
         if entry.rank >= codes.MAX_LEVEL or entry.era >= codes.ERAS:
             raise ValueError(f"the waiting entry at {entry.place} is out of range")
+    if flags & HAS_WEIGHT:
+        entry.flags |= WEIGHT_DETAILS.unpack_from(data, at)[0] & marks.WEIGHT_BITS
+        at += WEIGHT_DETAILS.size
     if flags & HAS_AMOUNT:
         (entry.amount,) = AMOUNT_DETAILS.unpack_from(data, at)
         at += AMOUNT_DETAILS.size

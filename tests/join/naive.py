@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from streameval import codes
 from streameval.event import Event
+from streameval.join.codes import UNDRAWN, WEIGHT_BITS
 from streameval.join.sample import rank_of
 from tests.join.joins import TIMEOUT, described, event
 
@@ -39,7 +40,8 @@ class Waiting:
 
     @property
     def is_left_out(self):
-        return self.is_sampled and rank_of(self.event.id) < self.level
+        is_undrawn = self.event.flags & UNDRAWN
+        return self.is_sampled and (is_undrawn or rank_of(self.event.id) < self.level)
 
 
 class NaiveJoin:
@@ -102,7 +104,7 @@ class NaiveJoin:
         elif found is None:
             self.logged.append(described(new))
             level = max(self.level, self.level_before_fall * (self.now < self.settled_at))
-            is_sampled = bool(new.flags & codes.FEEDBACK or level)
+            is_sampled = bool(new.flags & codes.FEEDBACK or level) and not new.flags & WEIGHT_BITS
             early = Waiting(new, is_sampled, level, self.settings.relabel)
             early.label = Label(new.truth, new.time)
             if early.is_left_out:
@@ -158,6 +160,7 @@ class NaiveJoin:
         made.score = source.score if source.score == codes.NONE else source.score & codes.CELL_MASK
         made.amount, made.predicted_at = source.amount, source.time
         made.flags, made.level = (codes.FEEDBACK, waiting.level) if waiting.is_sampled else (0, 0)
+        made.flags |= source.flags & WEIGHT_BITS
         self.logged.append(described(made))
 
     def release(self, waiting):
@@ -171,7 +174,8 @@ class NaiveJoin:
     def retire(self, waiting, result):
         if not waiting.is_prediction:
             del self.labels[waiting.event.id]
-            self.tally[codes.LABELS + result] += 1
+            is_stray = waiting.event.flags & WEIGHT_BITS
+            self.tally[codes.SKIPPED_LABELS if is_stray else codes.LABELS + result] += 1
             return
         del self.predictions[waiting.event.id]
         self.release(waiting)

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from streameval import codes
+from streameval.join.codes import UNDRAWN, WEIGHT_SHIFT
 from streameval.stores import format
 from tests.join.joins import CLASSES, TIMEOUT, described, event, label, prediction, settings
 from tests.join.naive import NaiveJoin
@@ -32,7 +33,13 @@ def random_event(rng, first_id, ids, now, feedback):
     return prediction(id, rng.randrange(-1, CLASSES), now, **common, **more)
 
 
-def compare(join, seed, max_pending, workers):
+def draw(rng, event):
+    is_label = event.kind == codes.LABEL
+    event.flags |= (1 if is_label else rng.choice([1, 200, 1023])) << WEIGHT_SHIFT
+    event.flags |= 0 if is_label else rng.choice([0, 0, UNDRAWN])
+
+
+def compare(join, seed, max_pending, workers, drawing=0):
     rng, now = random.Random(seed), START
     naive = NaiveJoin(None)
     for step in range(50):
@@ -41,6 +48,8 @@ def compare(join, seed, max_pending, workers):
         events = [
             random_event(rng, 9 * step, 120, now, join.settings.feedback) for _ in range(size)
         ]
+        for each in events if drawing and rng.random() < drawing else ():
+            draw(rng, each)
         for batch in (events, []):
             assert list(map(described, join.send(batch, now))) == naive.send(batch, now)
             assert join.counts == naive.counts
@@ -61,6 +70,17 @@ def test_the_join_gives_what_the_naive_one_gives(new_join, any_store, features, 
 @pytest.mark.parametrize("seed", range(3))
 def test_workers_with_other_settings_share_a_join(new_join, shared_store, seed, max_pending):
     compare(new_join(settings()), seed, max_pending, list(FEATURES.values()))
+
+
+@pytest.mark.parametrize(("max_pending", "drawing"), [(7, 1), (40, 0.5), (1000, 0.7)])
+def test_only_drawn_predictions_wait_and_they_keep_their_weights(
+    new_join, any_store, max_pending, drawing
+):
+    features = {"feedback": True, "relabel": True, "keeps_ids": True}
+    naive = compare(
+        new_join(settings(max_pending, **features)), 0, max_pending, [features], drawing
+    )
+    assert naive.counts[codes.SKIPPED_LABELS] > 100
 
 
 def test_events_without_an_id_pass_with_all_their_fields(new_join, any_store):

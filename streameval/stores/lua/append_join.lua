@@ -29,6 +29,7 @@ local function retire(result, now, key, entry)
   local queue, side = predictions, PREDICTIONS
   if state == EARLY then
     queue, side = labels, LABELS
+    if details and details.weight then result = SKIPPED_LABELS - LABELS end
   else
     release(details, time, its_timeout, truth, predicted, cell, slice, now)
   end
@@ -142,7 +143,7 @@ local function inherit(details, label)
   return details
 end
 
--- `rank` is false without the FEEDBACK flag.
+-- `rank` is false without the FEEDBACK flag, and under every level if the id was not drawn.
 local function take_prediction(at, key, stored, details, rank, predicted, cell, slice, time, now)
   local state, label, labelled_at, truth = find(key, stored, time, now)
   if state and state ~= EARLY then return tally(PREDICTIONS + DUPLICATE, 1) end
@@ -172,9 +173,10 @@ end
 
 local function take_early_label(at, key, flags, rank, truth, no_slice, time, now)
   pass_on(at)
-  local details, is_kept = relabel and {flags = CORRECTABLE} or nil, true
+  local details, is_kept = with_weight(relabel and {flags = CORRECTABLE} or nil, flags), true
   local era = now < sample.settled_at and (sample.era - 1) % ERAS or sample.era
-  if is_wide and (band(flags, FEEDBACK) ~= 0 or highest[era] > 0) then
+  local is_sampled = is_wide and (band(flags, FEEDBACK) ~= 0 or highest[era] > 0)
+  if is_sampled and not has(details, HAS_WEIGHT) then
     details, is_kept = admit(details, rank, era)
   end
   if not is_kept then return tally(SKIPPED_LABELS, 1) end
@@ -279,8 +281,8 @@ else
       if kind == LABEL then
         take_label(at, key, stored, flags, rank, truth, group, slice, time, now)
       else
-        local details = is_wide and details_of_prediction(amount) or nil
-        rank = is_wide and band(flags, FEEDBACK) ~= 0 and rank
+        local details = is_wide and with_weight(details_of_prediction(amount), flags) or nil
+        rank = is_wide and band(flags, FEEDBACK) ~= 0 and (band(flags, UNDRAWN) == 0 and rank or -1)
         take_prediction(at, key, stored, details, rank, predicted, cell, slice, time, now)
       end
     else

@@ -32,9 +32,19 @@ local function with_flag(details, flag)
   return details
 end
 
+-- Adds the weight that an event's flags hold, if they hold one.
+local function with_weight(details, flags)
+  local weight = is_wide and band(flags, WEIGHT_BITS) or 0
+  if weight == 0 then return details end
+  details = with_flag(details, HAS_WEIGHT)
+  details.weight = weight
+  return details
+end
+
 local function pack_details(details, state)
   local parts = ''
   if has(details, FEEDBACK) then parts = pack(SAMPLE_DETAILS, details.rank, details.era) end
+  if details.weight then parts = parts .. pack(WEIGHT_DETAILS, details.weight) end
   if has(details, HAS_AMOUNT) then parts = parts .. details.amount end
   if has(details, CORRECTABLE) and state ~= UNLABELLED then
     local earlier = details.earlier or ''
@@ -50,6 +60,7 @@ local function unpack_details(entry, state)
   if has(details, FEEDBACK) then
     details.rank, details.era, at = unpack_bytes(SAMPLE_DETAILS, entry, at)
   end
+  if has(details, HAS_WEIGHT) then details.weight, at = unpack_bytes(WEIGHT_DETAILS, entry, at) end
   if has(details, HAS_AMOUNT) then details.amount, at = unpack_bytes(AMOUNT_DETAILS, entry, at) end
   if has(details, CORRECTABLE) and state ~= UNLABELLED then
     details.label_time, details.match_level, size, at = unpack_bytes(LABEL_DETAILS, entry, at)

@@ -1,0 +1,5 @@
+cdef enum:
+    UNDRAWN = 16
+    WEIGHT_SHIFT = 5
+    WEIGHT_BITS = 32736
+    STEPS_PER_DOUBLING = 32
