@@ -14,7 +14,8 @@ cdef class Batch:
     cdef Encoder encoder
     cdef Event common
     cdef readonly Py_ssize_t size
-    cdef list named, by, keys
+    cdef list named, by, keys, encoded
+    cdef readonly dict refused
     cdef object ids, truth, predicted, scores, amounts, times, columns
 
     @cython.locals(kind=int, needs_truth=bint, time=double)

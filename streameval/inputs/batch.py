@@ -35,6 +35,8 @@ class Batch:
         self.amounts: Any = None
         self.times: Any = None
         self.by: list[Any] | None = None  # columns, and the text of single values
+        self.encoded: list[Event] | None = None  # if the rows were checked one by one
+        self.refused: dict[int, str] | None = None  # why rows were left out, if they may be
 
     def read(
         self, ids: Any, y_true: Any, y_pred: Any, score: Any, amount: Any, timestamp: Any, by: Any
@@ -92,9 +94,9 @@ class Batch:
             [each] * (stop - start) if type(each) is str else stretch(each, start, stop)
             for each in self.by
         ]
-        common, events, row = self.common, [], 0
-        try:
-            for row in range(stop - start):
+        common, events = self.common, []
+        for row in range(stop - start):
+            try:
                 event = new_event(common.kind, common.time, common.recorded_at)
                 event.group, event.amount = common.group, common.amount
                 event.slice = common.slice
@@ -111,8 +113,10 @@ class Batch:
                 ):
                     event.flags |= common.flags
                     events.append(event)
-        except InvalidEvent as error:
-            raise InvalidEvent(f"at position {start + row}: {error}") from None
+            except InvalidEvent as error:
+                if self.refused is None:
+                    raise InvalidEvent(f"at position {start + row}: {error}") from None
+                self.refused[start + row] = str(error)
         return events
 
     def _score_rows(self, start: int, stop: int) -> list[Any] | None:
@@ -127,12 +131,17 @@ class Batch:
         try:
             self._encode()
         except InvalidEvent:
+            if self.refused is not None:
+                self.encoded = self.one_by_one(0, self.size)
+                return
             for start in range(0, self.size, EVENTS_AT_A_TIME):  # to name the first bad row
                 self.one_by_one(start, min(start + EVENTS_AT_A_TIME, self.size))
             raise
 
     def _encode(self) -> None:
         self.one_by_one(0, 1)  # finds what is wrong with every row, such as having no slice
+        if self.refused:
+            raise InvalidEvent(self.refused[0])
         if self.common.kind != codes.UPDATE:
             self._check_ids()
         encoder, common = ColumnEncoder(self.encoder, self.size), self.common
@@ -170,6 +179,9 @@ class Batch:
 
     def events(self) -> Iterator[list[Event]]:
         """The rows as events, which the join and the stores take."""
+        if self.encoded is not None:
+            yield self.encoded
+            return
         for start in range(0, self.size, EVENTS_AT_A_TIME):
             stop = min(start + EVENTS_AT_A_TIME, self.size)
             yield self._events_of(self.run(start, stop), _rows(self.ids, start, stop))

@@ -14,6 +14,7 @@ MAX_INTEGER_SPAN = 1 << 16
 FEW_VALUES = 64  # it is quicker to look these up than to find out which of them occur
 LARGEST_WHOLE_FLOAT = 2047  # even a float16 still says which integer this is
 REFUSED = -2
+OUT_OF_RANGE = "a column changed while it was being read, or has a code that is no category's"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +36,13 @@ class Categories:
         for index in self._candidates():
             with suppress(InvalidEvent):
                 table[index] = function(self.values[index])
+        # Another thread may be refilling the column, so the check is of the copy.
         if (table == np.arange(len(table))).all() and self.indexes.min() >= 0:
-            return self.indexes.astype(dtype)
-        mapped: npt.NDArray[Any] = table.take(self.indexes)
+            return _within(self.indexes.astype(dtype), 0, len(table))
+        try:
+            mapped: npt.NDArray[Any] = table.take(self.indexes)
+        except IndexError:
+            raise InvalidEvent(OUT_OF_RANGE) from None
         if REFUSED in table and mapped.min() == REFUSED:
             raise InvalidEvent("a column holds a value that is not allowed")
         return mapped
@@ -50,6 +55,25 @@ class Categories:
         return list(np.flatnonzero(occurs).tolist())
 
 
+def _within(indexes: npt.NDArray[Any], lowest: int, count: int) -> npt.NDArray[Any]:
+    """Compiled code indexes by these, unchecked."""
+    if not lowest <= indexes.min() <= indexes.max() < count:
+        raise InvalidEvent(OUT_OF_RANGE)
+    return indexes
+
+
+def check_codes(column: Any, name: str) -> None:
+    """Arrow and pandas trust a column's codes as well, and would read past its categories."""
+    try:
+        if str(getattr(column, "type", "")).startswith("dictionary"):
+            column.validate(full=True)
+        elif str(getattr(column, "dtype", "")) == "category" and len(column):
+            array = getattr(column, "array", column)
+            _within(array.codes, -1, len(array.categories))
+    except ValueError:
+        raise InvalidEvent(f"{name} has a code that is no category's") from None
+
+
 def from_library(column: Any) -> Categories | None:
     """A pandas, Arrow or Polars column of categories or text, coded by its own library."""
     kind = str(column.dtype if hasattr(column, "dtype") else getattr(column, "type", "")).lower()
@@ -59,7 +83,7 @@ def from_library(column: Any) -> Categories | None:
         array = getattr(column, "array", column)
         is_coded = hasattr(array, "codes")
         indexes, values = (array.codes, array.categories) if is_coded else array.factorize()
-        return Categories(indexes, [*values.tolist(), None])
+        return Categories(_within(np.array(indexes), -1, len(values)), [*values.tolist(), None])
     if hasattr(column, "dictionary_encode") and kind != "string_view":  # Arrow
         array = column.combine_chunks() if hasattr(column, "chunks") else column
         array = array.dictionary_encode()
@@ -89,7 +113,8 @@ def from_numbers(column: npt.NDArray[Any]) -> Categories | None:
         return None
     if low >= 0 and high < FEW_VALUES and column.dtype != np.uint64:
         return Categories(column, range(high + 1))
-    return Categories(column.astype(np.intp, copy=False) - low, range(low, high + 1))
+    indexes = _within(column.astype(np.intp, copy=False) - low, 0, high - low + 1)
+    return Categories(indexes, range(low, high + 1))
 
 
 def _from_floats(column: npt.NDArray[Any]) -> Categories | None:

@@ -12,6 +12,7 @@ from streameval.runtime import native
 from streameval.values import batch_hint, is_missing, shown, unboxed
 
 MAX_TYPES = 32
+IGNORED = (-1, -100)  # scikit-learn's and PyTorch's marks for a row without a label
 OUTLIER_ADVICE = (
     "an outlier detector returns -1 for an outlier, and 1 means inlier there, which this monitor "
     "counts as class 1; use Monitor(classes=(1, -1), positive=-1), with labels to match"
@@ -83,8 +84,10 @@ class ClassIndex:
             if 0 < value < 1:
                 return "; pass a probability as score=, or wrap with returns='score'"
             return "; if it is a logit, wrap with returns='logits'"
-        if isinstance(value, Real) and value == -1 and set(self.classes) == {0, 1}:
-            return f"; {OUTLIER_ADVICE}"
+        if isinstance(value, Real) and value in IGNORED:
+            is_outlier = value == -1 and set(self.classes) == {0, 1}
+            other = f"; but {OUTLIER_ADVICE}" if is_outlier else ", or else declare it in classes="
+            return f"; if it means 'ignore' or 'unknown', pass None in its place{other}"
         if hint := batch_hint(value):
             return hint
         if isinstance(value, str) and value in map(str, self.classes):

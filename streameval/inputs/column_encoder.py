@@ -129,7 +129,7 @@ class ColumnEncoder:
     def times(self, column: Any, now: float) -> tuple[Array, Array | None]:
         """The times and, unless it is all of them, which rows have their own."""
         if _is_numeric(column, "iuf"):
-            result = np.require(column, np.float64, ["C", "A"])
+            result = column.astype(np.float64)  # a copy, which no other thread can refill
             for extreme in (result.min(), result.max()):
                 event_time(float(extreme), now)
             return result, None

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streameval.errors import InvalidEvent
-from streameval.inputs.categories import Categories, from_library
+from streameval.inputs.categories import Categories, check_codes, from_library
 from streameval.inputs.scalars import EPOCH, SECOND
 from streameval.values import as_array, is_single, shown
 
@@ -33,6 +33,7 @@ def as_column(values: Any, name: str) -> Column:
                 f"{name} must have one value a row, but its shape is {array.shape}{hint}"
             )
         return array
+    check_codes(values, name)
     if isinstance(values, Sized) and len(values) >= MIN_CODED_ROWS:
         categories = from_library(values)
         if categories is not None:

@@ -39,8 +39,6 @@ def _other_id_text(value: object) -> str | None:
     """The text of an id as a database, a message queue or a data loader hands it over."""
     if isinstance(value, UUID):
         return str(value)
-    if isinstance(value, (bytes, bytearray, memoryview)):
-        return str(value, "utf-8", "backslashreplace")
     if isinstance(value, Decimal):
         is_short = value.is_finite() and value.adjusted() < MAX_ID_LENGTH
         return str(int(value)) if is_short and value == int(value) else None
@@ -75,7 +73,7 @@ def encodable(text: str) -> str:
 
 
 def _plain_text(value: object) -> str | None:
-    """The text of a string or a whole number, such as the 7.0 that pandas makes of 7."""
+    """The text of a string, bytes or a whole number, such as the 7.0 that pandas makes of 7."""
     if type(value) is int or (isinstance(value, (int, np.integer)) and type(value) is not bool):
         try:
             return str(value if type(value) is int else int(value))
@@ -83,6 +81,8 @@ def _plain_text(value: object) -> str | None:
             raise InvalidEvent(f"{shown(value)} cannot be written as an integer") from None
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return str(value, "utf-8", "backslashreplace")
     if isinstance(value, (float, np.floating)) and value.is_integer():
         # Past its precision, a float no longer says which integer it was.
         bits = 53 if isinstance(value, float) else np.finfo(type(value)).nmant + 1

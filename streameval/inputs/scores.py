@@ -17,6 +17,8 @@ from streameval.metrics.bins import EDGES
 from streameval.runtime import native
 from streameval.values import is_missing, shown, unboxed
 
+ROUNDING = 1e-4  # fastText adds 1e-5 to each probability
+
 
 def _checked(score: Any) -> float:
     value = tidied(float(score) if isinstance(score, float) else _as_float(score))
@@ -30,9 +32,9 @@ def _checked(score: Any) -> float:
 
 def tidied(score: float) -> float:
     """Undo the rounding by which a model's arithmetic pushes a probability just past 0 or 1."""
-    if 1 < score <= 1 + 1e-6:
+    if 1 < score <= 1 + ROUNDING:
         return 1.0
-    return 0.0 if -1e-6 <= score <= 0 else score
+    return 0.0 if score == 0 or 0 > score >= -ROUNDING else score
 
 
 def _as_float(score: Any) -> float:

@@ -9,7 +9,7 @@ from streameval.recording.single cimport Recorder
 cdef class CallRecorder:
     cdef RowReader reader
     cdef Recorder recorder
-    cdef object target, extract, warnings
+    cdef object target, extract, warnings, arguments
     cdef bint is_batch, has_recorded
 
     @cython.locals(row=tuple)

@@ -42,6 +42,10 @@ class CallRecorder:
         self.extract = extract
         self.is_batch = method in BATCH_METHODS
         self.has_recorded = False
+        self.arguments = target, model, method, returns, extract
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return recorder_of, self.arguments
 
     def record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
         """Never raises."""
@@ -94,15 +98,26 @@ class CallRecorder:
             ids = [prediction_id]
         if amount is not None and amounts is not None:
             raise TypeError("pass prediction_amount or prediction_amounts, not both")
-        self.target.batches.record(
+        batch = self.target.batches.check(
             codes.UPDATE if ids is None else codes.PREDICTION,
-            may_wait=False,
+            True,
             prediction_ids=ids,
             y_pred=y_pred,
             score=score,
             amount=amounts if amount is None else amount,
             by=by,
         )
+        refused = batch.refused or {}
+        # Where half the scores are refused, as logits are, the rest only look like probabilities.
+        is_misread = y_pred is None and 2 * len(refused) >= batch.size
+        if not is_misread:
+            self.target.batches.commit(batch, False)
+            self.has_recorded = self.has_recorded or len(refused) < batch.size
+        if refused:
+            self.target.count_error(Reason.INVALID_EVENT)
+            row = min(refused)
+            lost = f"{batch.size if is_misread else len(refused):,} of {batch.size:,} rows"
+            raise InvalidEvent(f"at position {row}: {refused[row]} (left out: {lost})")
 
     def _report(self, error: Exception, result: Any) -> None:
         refused = isinstance(error, InvalidEvent)  # and so counted already
@@ -118,6 +133,17 @@ class CallRecorder:
             remedy = f"The result's type is {name}. {advice(self.reader, result)}"
             message = f"a wrapper has recorded nothing: {error}. {remedy}"
             self.target.log.warn(remedy, message, cause)
+
+
+class StoppedRecorder:
+    """Stands in for a `CallRecorder` in a process that cannot reach the monitor."""
+
+    def record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
+        return None
+
+
+def recorder_of(target: Target | None, *arguments: Any) -> Any:
+    return StoppedRecorder() if target is None else CallRecorder(target, *arguments)
 
 
 class RecordedMethod:

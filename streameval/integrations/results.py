@@ -17,6 +17,8 @@ from streameval.values import as_array, is_single, shown, unboxed
 Columns = tuple[Any, Any]
 """A batch's `y_pred` and `score`. Either may be None."""
 
+_NESTED = ("object", "list", "large_list", "fixed_size_list", "array", "struct")
+
 
 def read_result(
     reader: RowReader, result: Any, *, ids: int | None, is_batch: bool, one_text: bool
@@ -36,16 +38,39 @@ def read_result(
         labels, result = result
         if reader.gives_classes and not isinstance(result, list):
             return labels, None
-    result = unboxed(result)
+    result, holds_arrays = _as_rows(unboxed(result))
     is_column = is_batch or isinstance(result, list) or _is_array(result)
     if not is_column or is_single(result) or isinstance(result, Mapping):
         result = [result]
     if isinstance(result, list | tuple) and result and _is_record(result[0]):
         is_one_row = ids == 1 or (ids is None and _is_one_ranking(reader, result, one_text))
         records = [result] if is_one_row and is_label(result[0]) else result
-        y_pred, scores = zip(*(_record(reader, each) for each in records), strict=True)
-        return list(y_pred), list(scores)
-    return (result, None) if reader.gives_classes else _numbers(reader, result, ids)
+        return _records(reader, records)
+    is_classes = reader.gives_classes and not holds_arrays
+    return (result, None) if is_classes else _numbers(reader, result, ids)
+
+
+def _as_rows(result: Any) -> tuple[Any, bool]:
+    """A table of labels and scores, or a column of arrays or of mappings, as a list of its rows.
+
+    Also says whether those are arrays of floats, which cannot be classes.
+    """
+    fields = getattr(getattr(result, "dtype", None), "names", None)
+    names = list(fields or getattr(result, "column_names", getattr(result, "columns", ())))
+    if is_label(result) and not is_single(result["label"]):
+        names = list(result)
+    if "label" in names and "score" in names:
+        columns = (as_column(result[name], name) for name in ("label", "score"))
+        return [{"label": a, "score": b} for a, b in zip(*columns, strict=True)], False
+    column = result[names[0]] if len(names) == 1 else result
+    kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    if getattr(column, "ndim", 1) == 1 and kind.startswith(_NESTED) and len(column):
+        rows = list(as_column(column, "the result"))
+        if _is_record(rows[0]):
+            return rows, False
+        if isinstance(rows[0], list | np.ndarray):
+            return rows, as_array(rows[0]).dtype.kind == "f"
+    return result, False
 
 
 def advice(reader: RowReader, result: Any) -> str:
@@ -105,6 +130,20 @@ def _table(reader: RowReader, table: npt.NDArray[Any], classes: list[Hashable]) 
         best = zip(table.argmax(axis=1).tolist(), missing.tolist(), strict=True)
         y_pred = [None if is_missing else classes[i] for i, is_missing in best]
     return y_pred, scores
+
+
+def _records(reader: RowReader, records: Sequence[Any]) -> Columns:
+    """A row that cannot be read stands as its own class, so that it alone is refused."""
+    rows, errors = [], []
+    for record in records:
+        try:
+            rows.append(_record(reader, record))
+        except (ValueError, TypeError, LookupError) as error:
+            rows.append((record, None))
+            errors.append(error)
+    if len(errors) == len(rows):
+        raise errors[0]
+    return [row[0] for row in rows], [row[1] for row in rows]
 
 
 def _record(reader: RowReader, record: Any) -> Row:

@@ -73,7 +73,9 @@ class RowReader:
         elif kind is not dict and kind not in SCALARS and hasattr(kind, "detach"):
             return self.read(as_array(result)) if result.shape[:1] == (1,) else None
         if type(result) is dict:
-            return self.ranking([result]) if is_label(result) else self.mapping(result)
+            if not is_label(result):
+                return self.mapping(result)
+            return self.ranking([result]) if type(result["label"]) in SCALARS else None
         return self._scalar(result) if type(result) in SCALARS else None
 
     def _scalar(self, value: Any) -> Row:
@@ -147,7 +149,7 @@ class RowReader:
             self.warn(
                 "sum",
                 f"a row of scores sums to {total:.3g}, so they are not one distribution over the "
-                "classes. For independent sigmoids, give each label a monitor of its own; for "
+                "classes. For independent sigmoids, wrap with an se.MultiLabel; for "
                 "logits, pass returns='logits' to wrap",
             )
 

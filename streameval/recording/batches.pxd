@@ -13,4 +13,5 @@ cdef class BatchRecorder:
     cdef Sink _sink
     cdef SliceKey _slice_key
 
+    cpdef commit(self, Batch batch, bint may_wait)
     cdef Event _release(self, int group)

@@ -29,11 +29,15 @@ class BatchRecorder:
         self._sink = backend.sink
         self._slice_key = slice_key
 
-    def record(
+    def record(self, kind: int, **columns: object) -> None:
+        """If any row is refused, none counts."""
+        self.commit(self.check(kind, False, **columns), True)
+
+    def check(
         self,
         kind: int,
+        as_singles: bool,
         *,
-        may_wait: bool = True,
         prediction_ids: object = None,
         y_true: object = None,
         y_pred: object = None,
@@ -41,25 +45,39 @@ class BatchRecorder:
         amount: object = None,
         timestamp: object = None,
         by: object = None,
-    ) -> None:
-        """With `may_wait`, a large batch waits for room in a store's buffer."""
+    ) -> Batch:
+        """A batch that is ready to `commit`. Nothing is recorded yet.
+
+        With `as_singles` its rows stand for single calls: a bad one is only listed in `refused`,
+        and the alarm takes labels in their order.
+        """
         # Drawn from the system: processes that share a store must not draw alike.
-        group = int.from_bytes(os.urandom(2)) % 32767 + 1 if kind == codes.LABEL else 0
+        is_grouped = kind == codes.LABEL and not as_singles
+        group = int.from_bytes(os.urandom(2)) % 32767 + 1 if is_grouped else 0
         batch = Batch(self._encoder, kind, group, self._slice_key)
+        if as_singles:
+            batch.refused = {}
         try:
             batch.read(prediction_ids, y_true, y_pred, score, amount, timestamp, by)
             if batch.size <= FEW_ROWS:
-                events = batch.one_by_one(0, batch.size)
-                if group and batch.size:
-                    events.append(self._release(group))
-                self._sink.record_all(events)
-                return
-            batch.encode_columns()
+                batch.encoded = batch.one_by_one(0, batch.size)
+            else:
+                batch.encode_columns()
         except InvalidEvent:
             self._backend.count_error(Reason.INVALID_EVENT)
             raise
+        return batch
+
+    def commit(self, batch: Batch, may_wait: bool) -> None:
+        """With `may_wait`, a large batch waits for room in a store's buffer."""
+        group = batch.common.group
+        if batch.encoded is not None:
+            if group and batch.size:
+                batch.encoded.append(self._release(group))
+            self._sink.record_all(batch.encoded)
+            return
         state = self._backend.local_state
-        if kind == codes.UPDATE and state is not None:
+        if batch.common.kind == codes.UPDATE and state is not None:
             _count(batch, state)
         else:
             chunks = chain(batch.events(), [[self._release(group)]] if group else [])

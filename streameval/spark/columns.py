@@ -14,6 +14,7 @@ from pyspark.sql import types as st
 from streameval.codes import AMOUNT_UNITS
 from streameval.inputs.amounts import MAX_AMOUNT
 from streameval.inputs.scalars import MAX_ID_LENGTH, MAX_SLICE_VALUE_LENGTH
+from streameval.inputs.scores import ROUNDING
 
 MICROS = 1_000_000  # times are whole microseconds since the epoch, as in Spark
 
@@ -83,7 +84,7 @@ class FrameColumns:
             reached = [sf.when(mark.cast("float") == sf.col(name), mark) for mark in marks]
             score = sf.greatest(score, *reached)
         clipped = sf.when(score > 1, 1.0).when(score < 0, 0.0).otherwise(score)
-        return sf.when(score.between(-1e-6, 1 + 1e-6), clipped)
+        return sf.when(score.between(-ROUNDING, 1 + ROUNDING), clipped)
 
     def amount_units(self, name: str) -> Column:
         """Rounded as `amount_units` rounds it."""

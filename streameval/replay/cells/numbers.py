@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval.inputs.amounts import MAX_AMOUNT
+from streameval.inputs.scores import ROUNDING
 from streameval.replay.cells.text import as_floats, as_mask, as_text, is_missing
 
-_ROUNDING = 1e-6
 _LIST = r"^\[\s*(?P<first>[^,\s]+)(?:[,\s]+(?P<second>[^,\s]+))?(?P<more>(?:[,\s]+[^,\s]+)*)\s*\]$"
 # 1,234 and 1.234 could each be either of two numbers, so a comma is read only where it cannot.
 _COMMA_THOUSANDS = r"^\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,})$"
@@ -27,7 +27,7 @@ def parse_scores(cells: pa.Array, threshold: float) -> _Parsed:
     if cells.type == pa.string():
         # An exponent divides by 100 without the rounding that could move a score over a threshold.
         scores = as_floats(pc.replace_substring_regex(as_text(cells), r"[\s\pZ]*%$", "e-2"))
-    good = (scores >= -_ROUNDING) & (scores <= 1 + _ROUNDING)
+    good = (scores >= -ROUNDING) & (scores <= 1 + ROUNDING)
     return scores.clip(0, 1), ~good & ~is_missing(cells)
 
 
