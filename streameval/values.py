@@ -1,5 +1,6 @@
 """What any layer may ask of a caller's value: is it missing, is it a column, how is it shown."""
 
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
@@ -12,6 +13,10 @@ import numpy.typing as npt
 _REPR = reprlib.Repr()
 _REPR.maxstring = _REPR.maxother = 80
 _REPR.maxtuple = 10
+# Control characters, line separators, the marks that change the direction of text, and surrogates.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 def is_missing(value: object) -> bool:
@@ -58,6 +63,11 @@ def shown(value: object) -> str:
         return " ".join(_REPR.repr(value).splitlines())
     except ValueError:  # an integer with too many digits
         return f"<{type(value).__name__}>"
+
+
+def printable(text: str) -> str:
+    """Escapes whatever could command a terminal, break a line or reverse what follows."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def batch_hint(value: object) -> str:

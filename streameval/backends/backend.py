@@ -1,6 +1,7 @@
 """What a monitor asks of the place where its state lives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import inf
 from typing import NamedTuple, Protocol
 
 from streameval.backends.terms import Terms
@@ -20,6 +21,10 @@ class Status(NamedTuple):
     up: bool
     buffered: int
     errors: Mapping[str, int]
+    trouble: str | None = None
+    """While a store is failing, which one it is, and why."""
+    read_at: float = -inf
+    """When the store was last read."""
 
 
 class StoredSettings(NamedTuple):

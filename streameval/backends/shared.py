@@ -187,8 +187,10 @@ class SharedBackend(forks.ForkAware):
         with self.lock:
             errors = self._writer.errors_after(self._sync.reader.replica.position)
             errors.update(self.current()[0].errors)
-        is_connected = self._sync.reader.is_open and self._loop.is_running
-        return Status(is_connected and not self._is_failing(), self._writer.outbox.size, errors)
+        reader = self._sync.reader
+        trouble = f"{self._store.description}: {self._trouble()}" if self._is_failing() else None
+        is_up = reader.is_open and self._loop.is_running and not trouble
+        return Status(is_up, self._writer.outbox.size, errors, trouble, reader.read_at)
 
     def _is_failing(self) -> bool:
         """Only the store's own silence counts, and not the time that it takes to fold its log."""

@@ -11,6 +11,8 @@ from streameval.feedback.arrays import Floats, share
 Warning = Literal["uneven_by_class", "uneven_by_score", "all_labelled", "no_hits"]
 WARNINGS: tuple[Warning, ...] = ("uneven_by_class", "uneven_by_score", "all_labelled", "no_hits")
 
+# For how long labels may stay away, without `feedback` and with it, before pages and rules warn.
+LABEL_SILENCE, FEEDBACK_SILENCE = "1h", "3d"
 STANDARD_ERRORS = 4  # as every scrape looks again
 MIN_PREDICTIONS = 100  # before it means anything that each has a label
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from streameval.metrics.confusion import Estimate
 from streameval.metrics.curves import ScoreHistogram
+from streameval.values import printable
 
 MOST_TIED_PAIRS = 0.1
 
@@ -16,7 +17,7 @@ class Note(str):
     kind: str
 
     def __new__(cls, kind: str, text: str) -> Self:
-        note = super().__new__(cls, text)
+        note = super().__new__(cls, printable(text))  # it may name classes
         note.kind = kind
         return note
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
+from streameval.values import printable
+
 MAX_PRINTED_CLASSES = 20
 
 
@@ -25,6 +27,7 @@ def matrix_lines(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> list[
 
 
 def _matrix_rows(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> list[list[str]]:
+    names = list(map(printable, names))
     rows = [["", *(f"predicted {name}" for name in names)]]
     for name, counts in zip(names, matrix, strict=True):
         rows.append([f"truth {name}", *(f"{count:,}" for count in counts)])

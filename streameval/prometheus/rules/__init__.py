@@ -9,6 +9,7 @@ from typing import Any, Literal
 import yaml
 
 from streameval.durations import format_duration
+from streameval.feedback.warnings import FEEDBACK_SILENCE, LABEL_SILENCE
 from streameval.prometheus import checks
 from streameval.prometheus.rules.alarm_alerts import ALARMS, add_alarm_alerts
 from streameval.prometheus.rules.group import RuleGroup
@@ -72,7 +73,8 @@ def alert_rules(
     if format not in ("prometheus", "prometheusrule"):
         raise ValueError(f"format must be 'prometheus' or 'prometheusrule', not {format!r}")
     labels = dict(labels or {})
-    silence, feedback_silence = ("1h", "3d") if label_silence is None else (label_silence,) * 2
+    silence = LABEL_SILENCE if label_silence is None else label_silence
+    feedback_silence = FEEDBACK_SILENCE if label_silence is None else label_silence
     settings = RuleSettings(
         model=checks.optional_text("model", model),
         job=checks.optional_text("job", job),
