@@ -8,7 +8,7 @@ from streameval.feedback.cohorts cimport CohortTable
 
 @cython.final
 cdef class DelayTable:
-    cdef readonly CohortTable table
+    cdef readonly CohortTable table, hours
     cdef public double start
     cdef public int default_label
     cdef readonly double first_prediction

@@ -15,11 +15,18 @@ from streameval.runtime.clock import Clock
 BINS_PER_DOUBLING = 8
 NEVER = -1e11
 BINS = 228  # bin b ends at 2 ** (b / 8) seconds, so the last ends after the longest timeout
+HOUR = 3600
+ARRIVAL_HOURS = 13 * 7 * 24
 
 
 def history_table(step: int, clock: Clock) -> CohortTable:
     """Cohorts from four seconds up, each a 12th to a 24th of its age, for three years."""
     return CohortTable(4.0, 21, 12, step, clock)
+
+
+def delay_sums_table(clock: Clock) -> CohortTable:
+    """For each predicted class, the reports and then the sum of their delays, in coarse cohorts."""
+    return CohortTable(64.0, 18, 6, 2, clock)
 
 
 class DelayTable:
@@ -28,6 +35,8 @@ class DelayTable:
     def __init__(self, classes: int, default_label: int, clock: Clock) -> None:
         self.default_label = default_label
         self.table = history_table(classes * BINS, clock)
+        # For each class, the labels by the hour of their time, and by the hour of their recording.
+        self.hours = CohortTable(HOUR, 1, ARRIVAL_HOURS, 2, clock)
         self.bins, self.bins_per_doubling = BINS, BINS_PER_DOUBLING
         self.start = -inf
         self.first_prediction = inf
@@ -51,6 +60,8 @@ class DelayTable:
 
     def _note_arrival(self, predicted: int, time: float, now: float) -> None:
         self.newest[predicted] = max(self.newest[predicted], time)
+        self.hours.add(time, 2 * predicted, 1)
+        self.hours.add(now, 2 * predicted + 1, 1)
         if time < now - codes.MAX_SECONDS_AHEAD:
             self.came_late[predicted] = now
         else:
@@ -59,7 +70,7 @@ class DelayTable:
     def copy(self) -> DelayTable:
         other = DelayTable(len(self.newest), self.default_label, self.table.clock)
         other.table, other.start = self.table.copy(), self.start
-        other.first_prediction = self.first_prediction
+        other.hours, other.first_prediction = self.hours.copy(), self.first_prediction
         other.newest = array("d", self.newest)
         other.came_late = array("d", self.came_late)
         other.came_on_time = array("d", self.came_on_time)
@@ -70,10 +81,13 @@ class DelayTable:
             "table": self.table.dump(),
             "times": [None if abs(t) == inf else t for t in (self.start, self.first_prediction)],
             "arrivals": [list(self.newest), list(self.came_late), list(self.came_on_time)],
+            "hours": self.hours.dump() if self.hours.columns else None,  # 0.2.0 drops it
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.table.restore(state["table"])
+        if state.get("hours"):
+            self.hours.restore(state["hours"])
         start, first = state["times"]
         self.start = -inf if start is None else start
         self.first_prediction = inf if first is None else first

@@ -10,7 +10,7 @@ from streameval.runtime.clock cimport Clock
 
 @cython.final
 cdef class ScopeTables:
-    cdef readonly CohortTable history, reviews
+    cdef readonly CohortTable history, reviews, delay_sums
     cdef readonly dict windows
     cdef Clock clock
 
@@ -34,6 +34,9 @@ cdef class FeedbackTables:
     @cython.locals(block=Py_ssize_t)
     cpdef restore(self, state)
     cdef int observe(self, Event event, long long slice_id) except -1
+    @cython.locals(event=Event)
+    cdef int _take_back(self, Event repeat, long long slice_id) except -1
+    cdef int _count_in_scopes(self, Event event, long long slice_id) except -1
     cdef int _observe_unflagged(self, Event event, long long slice_id) except -1
     @cython.locals(delays=DelayTable)
     cdef int _observe(self, Event event, long long slice_id) except -1
@@ -41,7 +44,7 @@ cdef class FeedbackTables:
     cdef ScopeTables _slice(self, slice_id)
     @cython.locals(column=Py_ssize_t)
     cdef int _count(self, ScopeTables scope, Event event) except -1
-    @cython.locals(cell=Py_ssize_t, is_joined=bint, block=int, weight=double)
+    @cython.locals(cell=Py_ssize_t, is_joined=bint, block=int, weight=double, square=double, delay=double)
     cdef int _count_label(self, ScopeTables scope, Event event, int truth, int sign) except -1
     cdef int _add(self, ScopeTables scope, Event event, int block, Py_ssize_t column, double value) except -1
     @cython.locals(column=Py_ssize_t)
@@ -50,8 +53,8 @@ cdef class FeedbackTables:
     cdef int _count_score(self, Event event) except -1
     @cython.locals(run=int, column=Py_ssize_t)
     cdef int _add_score(self, Event event, int truth, int sign) except -1
-    @cython.locals(has_delay=bint)
     cdef int _teach(self, DelayTable delays, Event event) except -1
 
 
+cdef bint _has_delay(Event event) noexcept
 cdef bint _is_joined(Event event) noexcept

@@ -10,7 +10,7 @@ from streameval import codes
 from streameval.event import Event
 from streameval.feedback import codes as layout
 from streameval.feedback.cohorts import CohortTable
-from streameval.feedback.delays import BINS, DelayTable, history_table
+from streameval.feedback.delays import BINS, DelayTable, delay_sums_table, history_table
 from streameval.runtime.arrays import small_zeros
 from streameval.runtime.clock import Clock
 
@@ -48,7 +48,8 @@ def tables_bytes(
     rows = history_rows + sum([window_table(span, 1, clock).last_row + 1 for span in spans])
     columns = (2 + amounts) * (2 * classes * classes + 2 * classes + 1)
     delays = history_rows * classes * BINS * len(_default_labels(wanted))
-    return 8 * (scopes * rows * columns + delays)
+    delay_sums = (delay_sums_table(clock).last_row + 1) * 2 * classes * bool(delays)
+    return 8 * (scopes * (rows * columns + delay_sums) + delays)
 
 
 def _default_labels(wanted: Sequence[FeedbackSettings]) -> list[int]:
@@ -70,6 +71,7 @@ class ScopeTables:
         self.windows: dict[float, CohortTable] = {}
         # For a month or so, predictions and then labels, by side and group of scores.
         self.reviews = CohortTable(4 * 86_400, 1, 8, 4 * layout.SCORE_GROUPS, clock)
+        self.delay_sums = delay_sums_table(clock)
         self.set_windows(spans)
 
     def set_windows(self, spans: Sequence[float]) -> None:
@@ -90,14 +92,20 @@ class ScopeTables:
     def merge(self, other: ScopeTables) -> None:
         for span in (None, *self.windows):
             self.table(span).merge(other.table(span))
+        self.delay_sums.merge(other.delay_sums)
 
     def dump(self) -> dict[str, Any]:
         windows = [[span, table.dump()] for span, table in self.windows.items()]
-        return {"history": self.history.dump(), "windows": windows, "reviews": self.reviews.dump()}
+        state = {"history": self.history.dump(), "windows": windows, "reviews": self.reviews.dump()}
+        if self.delay_sums.columns:  # optional, as 0.2.0 drops it
+            state["delay_sums"] = self.delay_sums.dump()
+        return state
 
     def restore(self, state: dict[str, Any]) -> None:
         self.history.restore(state["history"])
         self.reviews.restore(state["reviews"])
+        if "delay_sums" in state:
+            self.delay_sums.restore(state["delay_sums"])
         for span, stored in state["windows"]:
             self.windows[span].restore(stored)
 
@@ -160,10 +168,22 @@ class FeedbackTables:
             self._teach(self.earlier_delays, event)
         elif event.predicted_at < self.start:
             pass
+        elif event.kind == codes.RELEASE:
+            self._take_back(event, slice_id)
         elif event.flags & codes.FEEDBACK:
             self._observe(event, slice_id)
         else:
             self._observe_unflagged(event, slice_id)
+
+    def _take_back(self, repeat: Event, slice_id: int) -> None:
+        """Uncount the repeated predictions that a full join could not know. See `Join._repeat`."""
+        event = repeat.copy()
+        event.kind, event.copies = codes.PREDICTION, 1 - (1 << repeat.level) if repeat.level else 1
+        if event.amount != codes.NONE:
+            event.amount *= event.copies
+        self._count_in_scopes(event, slice_id)
+        if event.score != codes.NONE and event.predicted != codes.NONE:
+            self._add_score(event, layout.ANY_TRUTH, 1)
 
     def _observe_unflagged(self, event: Event, slice_id: int) -> None:
         """Count an event whose prediction was made without `feedback`, if that is counted here."""
@@ -176,17 +196,20 @@ class FeedbackTables:
             self._observe(event, slice_id)
 
     def _observe(self, event: Event, slice_id: int) -> None:
-        self._count(self.whole, event)
-        if slice_id != codes.WHOLE:
-            self._count(self._slice(slice_id), event)
-        elif self.is_sliced:
-            self._count(self._slice(REMOVED), event)
+        self._count_in_scopes(event, slice_id)
         if event.score != codes.NONE and event.predicted != codes.NONE:
             self._count_score(event)
         if _is_joined(event):
             for delays in self.delays:
                 self._teach(delays, event)
         self.first_prediction = min(self.first_prediction, event.predicted_at)
+
+    def _count_in_scopes(self, event: Event, slice_id: int) -> None:
+        self._count(self.whole, event)
+        if slice_id != codes.WHOLE:
+            self._count(self._slice(slice_id), event)
+        elif self.is_sliced:
+            self._count(self._slice(REMOVED), event)
 
     def scope(self, slice_id: int) -> ScopeTables:
         """A slice that has no predictions here is empty."""
@@ -232,7 +255,18 @@ class FeedbackTables:
         if event.level:
             weight = 2.0**event.level
             self._add(scope, event, layout.EXTRA_WEIGHT, cell, sign * (weight - 1))
-            self._add(scope, event, layout.EXTRA_SQUARES, cell, sign * (weight * weight - 1))
+            square = weight * weight
+            if sign < 0 and event.group > 0:
+                # The label was counted at a lower level, so it leaves a negative weight behind.
+                square = 2 * square / 2.0**event.group - square
+            self._add(scope, event, layout.EXTRA_SQUARES, cell, sign * (square - 1))
+        if self.latest_label != codes.NONE and truth != self.latest_label and _has_delay(event):
+            delay = (event.time if sign > 0 else event.previous_time) - event.predicted_at
+            weight = sign * event.copies * (1 << event.level)
+            scope.delay_sums.add(event.predicted_at, 2 * event.predicted, weight)
+            scope.delay_sums.add(
+                event.predicted_at, 2 * event.predicted + 1, weight * max(delay, 0)
+            )
 
     def _add(self, scope: ScopeTables, event: Event, block: int, column: int, value: float) -> None:
         if not self.offsets[block]:
@@ -271,8 +305,7 @@ class FeedbackTables:
     def _teach(self, delays: DelayTable, event: Event) -> None:
         """A label that silence would have given too says nothing of how long reports take."""
         delays.note_prediction(event.predicted_at)
-        has_delay = event.delay >= 0 or event.kind == codes.CORRECTION
-        if has_delay and event.truth not in (codes.NONE, delays.default_label):
+        if _has_delay(event) and event.truth not in (codes.NONE, delays.default_label):
             delays.add(event, event.time, 1)
         if event.previous not in (codes.NONE, delays.default_label):
             delays.add(event, event.previous_time, -1)
@@ -320,6 +353,10 @@ class FeedbackTables:
             if delays.default_label in by_label:
                 delays.restore(by_label[delays.default_label])
         self.earlier_delays.restore(earlier)
+
+
+def _has_delay(event: Event) -> bool:
+    return event.delay >= 0 or event.kind == codes.CORRECTION
 
 
 def _is_joined(event: Event) -> bool:
