@@ -32,7 +32,7 @@ class FileTable(Protocol):
         """How much is behind us, from 0 to 1."""
 
 
-def field_at(columns: pa.FileTable | pa.RecordBatch, path: Sequence[str]) -> pa.Array:
+def field_at(columns: pa.Table | pa.RecordBatch, path: Sequence[str]) -> pa.Array:
     """A column, or a field nested in one. A list becomes text."""
     cells = pc.struct_field(columns[path[0]], path[1:]) if path[1:] else columns[path[0]]
     if isinstance(cells, pa.ChunkedArray):
