@@ -24,6 +24,7 @@ class Reason(StrEnum):
     WRAPPER_FAULT = "wrapper_fault"  # a wrapper could not read its predictor's result
     CALLBACK_FAULT = "callback_fault"  # on_alarm raised, or is stuck
     ALARM_FAULT = "alarm_fault"  # the alarms under `feedback` could not be judged
+    NOTIFY_FAULT = "notify_fault"  # a destination did not take a message
     SCRAPE_FAULT = "scrape_fault"  # the monitor could not be read for a scrape
     SLICE_OVERFLOW = "slice_overflow"  # a prediction went to the __other__ slice
     BUFFER_OVERFLOW = "buffer_overflow"  # an event was dropped while waiting for the store

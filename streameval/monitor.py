@@ -4,7 +4,7 @@ import functools
 import weakref
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from datetime import timedelta
+from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsFloat, TypeVar, overload
@@ -246,6 +246,7 @@ class Monitor(BaseMonitor):
         by: The names by which traffic is sliced.
         alarm: An alarm such as `RecallDrop()`, or a list with at most one of each kind.
         on_alarm: Called with an `AlarmChange` when the alarm opens or closes. Keep it quick.
+        notify: Apprise URLs, each of which gets one message when an alarm opens or closes.
         store: `"sqlite:///PATH"` or `"redis://..."`, to share state and survive restarts.
         label_timeout: How long a prediction waits for its label, or a label for its prediction.
         max_pending: The most predictions that wait; likewise labels, and ids known as matched.
@@ -281,6 +282,7 @@ class Monitor(BaseMonitor):
         by: Iterable[str] = (),
         alarm: AlarmSettings | Sequence[AlarmSettings] | None = None,
         on_alarm: Callable[[AlarmChange], object] | None = None,
+        notify: str | Iterable[str] = (),
         store: str | None = None,
         label_timeout: str | timedelta = DEFAULT_LABEL_TIMEOUT,
         max_pending: int = DEFAULT_MAX_PENDING,
@@ -327,6 +329,13 @@ class Monitor(BaseMonitor):
         )
         if on_alarm is not None and not (settings.alarms and callable(on_alarm)):
             raise ValueError("on_alarm must be a function, and needs alarm=RecallDrop(...)")
+        destinations = []
+        if notify:
+            from streameval.notify import Notifier, destinations_of
+
+            destinations = destinations_of(notify, name)
+            if not (settings.alarms or store):
+                raise ValueError("notify needs alarm=RecallDrop(...), or another alarm")
         callback = AlarmCallback(on_alarm, name)
         backend: Backend
         if store is None:
@@ -351,12 +360,22 @@ class Monitor(BaseMonitor):
             view = weakref.ref(self._view)
             callback.judge = lambda: (alive := view()) is not None and alive.keep_judging()
             callback.start_judging()
+        self._notifier: Notifier | None = None
+        if destinations:
+            self._notifier = Notifier(self._view, destinations)
+            callback.on_change = self._notifier.wake
         weakref.finalize(self._view, backend.abandon).atexit = False
         if registry is not None:
             self.register(registry)
 
     @staticmethod
-    def open(name: str, store: str, *, clock: Callable[[], float] | None = None) -> "Monitor":
+    def open(
+        name: str,
+        store: str,
+        *,
+        notify: str | Iterable[str] = (),
+        clock: Callable[[], float] | None = None,
+    ) -> "Monitor":
         """A stored monitor, with its service's arguments.
 
         It is not registered, never takes over, and adds nothing to what the store's processes
@@ -365,7 +384,9 @@ class Monitor(BaseMonitor):
         from streameval.backends.lookup import stored_arguments
 
         arguments = stored_arguments(store, checked_name(name))
-        return _OpenedMonitor(name, store=store, registry=None, clock=clock, **arguments)
+        return _OpenedMonitor(
+            name, store=store, notify=notify, registry=None, clock=clock, **arguments
+        )
 
     def slice(self, /, **values: object) -> "Slice":
         """One part of the traffic, with the same methods for recording and reading.
@@ -398,6 +419,16 @@ class Monitor(BaseMonitor):
     def incidents(self) -> "list[Incident]":
         """The last 100 openings of any alarm, newest first."""
         return self._read_alarms().incidents()
+
+    def history(self, every: Literal["day", "week", "month"] = "day") -> dict[date, Snapshot]:
+        """A snapshot of the predictions made in each period, by its first day in UTC, oldest first.
+
+        >>> monitor = Monitor("fraud", registry=None)
+        >>> monitor.update(1, 0, timestamp=1_700_000_000)
+        >>> {day: each.fn for day, each in monitor.history("month").items()}
+        {datetime.date(2023, 11, 1): 1}
+        """
+        return self._refresh().calendar(every, in_own_order=True)
 
     def _read_alarms(self) -> AlarmReader:
         reader = self._refresh()
@@ -495,11 +526,13 @@ class Monitor(BaseMonitor):
             self._view.backend.flush(timeout)
 
     def close(self) -> None:
-        """Flush, stop exporting, and let go of the store."""
+        """Flush, send the messages that are due, stop exporting, and let go of the store."""
         try:
             self.flush()
         finally:
             self._callback.stop()
+            if self._notifier is not None:
+                self._notifier.close(FLUSH_SECONDS)
             collector.unregister(self._view)
             self._view.backend.close()
 
@@ -512,6 +545,8 @@ class Monitor(BaseMonitor):
         try:
             yield
         finally:
+            if self._notifier is not None:
+                self._notifier.flush_at_exit(FLUSH_SECONDS)
             self._view.backend.flush_at_exit(FLUSH_SECONDS)
 
     def __enter__(self) -> Self:

@@ -111,7 +111,10 @@ class Settings:
         return self.feedback and FeedbackSettings(self.feedback, self.label_timeout, default_label)
 
     def plan(self) -> Plan:
-        return Plan.of([Asked(self.windows, self.alarms, self.examples, self.feedback_settings())])
+        feedback = self.feedback_settings()
+        return Plan.of(
+            [Asked(self.windows, self.alarms, self.examples, feedback, self.label_timeout)]
+        )
 
     def task(self) -> Task:
         costs: Costs | Mapping[tuple[int, int], float] | None

@@ -34,7 +34,7 @@ LAYERS = [
     ["backends"],
     ["reading", "recording"],
     ["report"],
-    ["prometheus", "integrations"],
+    ["prometheus", "integrations", "notify"],
     ["monitor"],
     [""],
     ["spark", "replay", "demo"],
@@ -48,6 +48,7 @@ OWNERS = {
     "sqlite3": ("stores.sqlite", "stores.sqlite_file", "stores.sqlite_join"),
     "pyspark": ("spark",),
     "matplotlib": ("report.charts",),
+    "apprise": ("notify",),
 }
 
 

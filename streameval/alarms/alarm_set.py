@@ -79,6 +79,15 @@ class AlarmSet:
             else:
                 test.reset(time, test.reference)
 
+    def is_leading(self, settings: AlarmSettings) -> bool:
+        """Whether an alarm speaks for its figure: it is the service's, or else the latest."""
+        wanted = self.plan.wanted
+        ranked = [*wanted, *[each for each in self.plan.of_service if each in wanted]]
+        return settings == {each.figure: each for each in ranked}[settings.figure]
+
+    def leading(self) -> dict[str, Alarm]:
+        return {key.figure: each for key, each in self.by_settings.items() if self.is_leading(key)}
+
     def observe(self, event: Event, slice_id: int) -> None:
         if self.first is not None:
             self.first.observe(event, slice_id)

@@ -70,6 +70,7 @@ class AlarmCallback(forks.ForkAware):
     def __init__(self, function: Callable[[AlarmChange], object] | None, name: str) -> None:
         self._function, self._name, self._log = function, name, RateLimitedLog(name)
         self.count_error: Callable[[Reason], None] = lambda reason: None
+        self.on_change: Callable[[], None] = lambda: None
         self.judge: Callable[[], bool] | None = None
         """Brings the alarms under `feedback` up to date. False once there are none."""
         self.after_fork_in_child()
@@ -89,6 +90,8 @@ class AlarmCallback(forks.ForkAware):
         transitions: deque[Transition],
         change_of: Callable[[str, Transition], AlarmChange | None],
     ) -> None:
+        if transitions:
+            self.on_change()
         while transitions:
             with suppress(IndexError):  # another thread took the last
                 change = change_of(self._name, transitions.popleft())

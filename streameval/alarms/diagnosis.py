@@ -134,6 +134,16 @@ class Incident:
         """Plain values, ready for JSON. What is unknown is None."""
         return dict(plain(self))
 
+    def sentences(self) -> list[str]:
+        """The fall, and then its causes if they are known."""
+        if self.diagnosis is not None:
+            return self.diagnosis.sentences(with_state=False)
+        where = f" in {_name(self.slice)}" * bool(self.slice)
+        size = "" if isnan(self.after) else f" to {self.after:.3f}"
+        start = "" if isnan(self.since) else f", starting at about {format_instant(self.since)}"
+        subject = f"{self.figure.replace('_', ' ').capitalize()} of class {self.class_!r}{where}"
+        return [f"{subject} fell from {self.before:.3f}{size}{start}."]
+
 
 def _name(values: Mapping[str, str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())

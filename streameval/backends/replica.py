@@ -115,6 +115,8 @@ class Replica:
                     dropped = map(Profile.from_json, notes["drop_settings"])
                     self._adopt(self.announced.without(dropped))
                     self._dropped_at = self.position + 1
+                if commands.DELIVERY in notes:
+                    self.state.notices.apply(notes[commands.DELIVERY])
                 if "command" in notes:
                     commands.apply(notes["command"], self.state)
                 self.state.add_join_counts(join_counts)

@@ -267,6 +267,8 @@ class Writer:
         elif command is not None and command["do"] == DROP_SETTINGS:
             # 0.1.0 refuses a command that it does not know, but ignores a note.
             notes[DROP_SETTINGS] = command["profiles"]
+        elif command is not None and command["do"] == commands.DELIVERY:
+            notes[commands.DELIVERY] = command
         else:
             notes["command"] = command
         if self._clock.is_system:

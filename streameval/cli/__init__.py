@@ -19,6 +19,7 @@ COMMANDS = {
     "dashboard": "print a Grafana dashboard",
     "export": "serve /metrics and /status for every monitor in a store",
     "status": "show a stored monitor's figures, alarms and diagnosis",
+    "history": "show a stored monitor's figures by day, week or month, and its incidents",
     "reset-alarm": "close a stored monitor's alarms, and learn their references again",
     "labels": "load a file of labels into a stored monitor",
     "settings": "show a stored monitor's arguments and their changes; drop unused ones",

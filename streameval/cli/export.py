@@ -6,8 +6,9 @@ import time
 from prometheus_client import CollectorRegistry
 
 from streameval.cli.output import CommandError
-from streameval.cli.stored import STORE_VARIABLE, store_url
+from streameval.cli.stored import STORE_VARIABLE, add_notify_argument, notify_urls, store_url
 from streameval.errors import StoreError, logger
+from streameval.notify import Notifier, destinations_of
 from streameval.prometheus.collector import MonitorCollector, add_status_page, serve
 from streameval.prometheus.exporter import StoreViews
 from streameval.stores.store import Refused
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-status", action="store_true", help="do not serve /status, which may show ids"
     )
+    add_notify_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not url:
         raise CommandError(f"name the store with --store URL, or in {STORE_VARIABLE}")
     try:
-        store = StoreViews(url)
+        store, urls = StoreViews(url), notify_urls(arguments)
+        destinations_of(urls, "")  # refuses a malformed one now
     except (ValueError, ModuleNotFoundError) as error:
         raise CommandError(str(error)) from None
     problem = _discover(store, None, at_start=True)
@@ -47,7 +50,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.no_status:
         add_status_page(server, store.views)
     print(f"serving http://{arguments.addr}:{server.server_port}/metrics", flush=True)
+    notifiers: dict[str, Notifier] = {}
     while True:
+        for view in store.views():
+            if urls and view.name not in notifiers:
+                notifiers[view.name] = Notifier(view, destinations_of(urls, view.name))
         time.sleep(DISCOVERY_INTERVAL)
         problem = _discover(store, problem)
 

@@ -5,6 +5,7 @@ import json
 from typing import NamedTuple
 
 from streameval import codes
+from streameval.alarms.diagnosis import Incident
 from streameval.cli import logs, output, stored
 from streameval.cli.output import CommandError
 from streameval.monitor import Monitor
@@ -31,6 +32,7 @@ class Loaded(NamedTuple):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", nargs="+", metavar="FILE", help=logs.FORMATS)
     stored.add_store_arguments(parser)
+    stored.add_notify_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     logs.add_reading_arguments(parser, [Role.ID, Role.TRUTH, Role.LABEL_TIME])
 
@@ -42,20 +44,36 @@ def run(arguments: argparse.Namespace) -> int:
 
     stored.settle_store(arguments)
     try:
-        with explaining_refusals(), Monitor.open(arguments.model, arguments.store) as monitor:
+        with (
+            explaining_refusals(),
+            Monitor.open(
+                arguments.model, arguments.store, notify=stored.notify_urls(arguments)
+            ) as monitor,
+        ):
+            earlier = set(map(_identity, monitor.incidents()))
             name, columns, counts, notes = _load(
                 monitor, as_stored(logs.settings_from(arguments), monitor)
             )
+            opened = [each for each in monitor.incidents() if _identity(each) not in earlier]
     except ReplayError as error:
         raise CommandError(error) from None
     if arguments.json:
-        output.show(json.dumps({**counts, "columns": columns, "notes": notes}, indent=2))
+        alarms = [each.to_dict() for each in opened]
+        document = {**counts, "columns": columns, "notes": notes, "alarms_opened": alarms}
+        output.show(json.dumps(document, indent=2))
         return 0
     taken = ", ".join(f"{role} = {column}" for role, column in columns.items())
     results = ", ".join(f"{n:,} {result}" for result, n in counts.items() if result != "read")
     lines = [f"{name}: took {taken}", f"  {counts['read']:,} rows: {results}", *notes]
+    if opened:
+        lines.append(f"An alarm opened while these labels were loaded. {opened[-1].sentences()[0]}")
+        lines.append("`streameval status` shows all that are open, and the diagnosis.")
     output.show("\n".join(shown(line, 500) for line in lines))
     return 0
+
+
+def _identity(incident: Incident) -> str:
+    return repr((incident.figure, incident.class_, incident.slice, incident.opened))
 
 
 def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:

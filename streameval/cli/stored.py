@@ -3,18 +3,35 @@
 import argparse
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from streameval.cli.output import CommandError
 from streameval.errors import StoreError
+from streameval.reading.reader import Reader
+from streameval.reading.view import View
 
 STORE_VARIABLE = "STREAMEVAL_STORE"
+NOTIFY_VARIABLE = "STREAMEVAL_NOTIFY"
 
 
 def add_store_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the stored monitor").add_argument
     add("--store", metavar="URL", help=f"sqlite:///PATH or redis://...; or set {STORE_VARIABLE}")
     add("--model", metavar="NAME", help="the monitor's name")
+
+
+def add_notify_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--notify",
+        metavar="URL",
+        action="append",
+        help=f"tell this Apprise URL when an alarm opens or closes; may be repeated. To keep "
+        f"secrets out of `ps`, set {NOTIFY_VARIABLE}, with spaces between the URLs",
+    )
+
+
+def notify_urls(arguments: argparse.Namespace) -> list[str]:
+    return arguments.notify or os.environ.get(NOTIFY_VARIABLE, "").split()
 
 
 def store_url(arguments: argparse.Namespace) -> str | None:
@@ -35,3 +52,25 @@ def explaining_store_errors() -> Iterator[None]:
         yield
     except (StoreError, ValueError, ModuleNotFoundError) as error:
         raise CommandError(str(error)) from None
+
+
+@contextmanager
+def reading(arguments: argparse.Namespace, wait: float) -> Iterator[Reader]:
+    """The monitor as it is now. Whoever is paged may not know names, so a lone one needs none."""
+    from streameval.backends.lookup import stored_schema, stored_schemas
+    from streameval.backends.shared import SharedBackend
+
+    with explaining_store_errors():
+        if arguments.model is None and (url := store_url(arguments)):
+            names = sorted(stored_schemas(url))
+            if len(names) != 1:
+                others = ", ".join(map(repr, names)) or "none"
+                raise CommandError(f"name the monitor with --model; the store has {others}")
+            arguments.model = names[0]
+        settle_store(arguments)
+        url, name = arguments.store, arguments.model
+        with closing(SharedBackend.for_export(url, name, stored_schema(url, name))) as backend:
+            backend.wait_until_read()
+            if unread := backend.unread_reason():
+                raise CommandError(unread)
+            yield View(name, backend).catch_up(wait)

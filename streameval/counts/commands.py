@@ -15,6 +15,7 @@ MAX_BATCH_IDS = 10_000
 MAX_COUNT = 10**11  # in one row; keeps a sum of fixed-point probabilities within 64 bits
 MAX_ROW_AMOUNT = 10**14
 VERSION_1_FIELDS = 9  # of a row
+DELIVERY = "delivery"  # it travels as a note, which earlier releases ignore
 
 
 class Row(NamedTuple):
@@ -74,6 +75,12 @@ def drop_name(position: int, time: float) -> Command:
     return {"do": "drop_name", "position": position, "time": time}
 
 
+def delivery(destination: str, sender: str, told: int, holds: bool, real_time: float) -> Command:
+    """A sender has `told` a destination of the notices up to one, and `holds` its lease or not."""
+    fields = {"destination": destination, "sender": sender, "real_time": real_time}
+    return {"do": DELIVERY, "told": told, "holds": holds, **fields}
+
+
 def add_counts(
     batch_id: str, rows: list[Event], join_counts: list[int], invalid: int, time: float
 ) -> Command:
@@ -107,6 +114,8 @@ def apply(command: Command, state: MonitorState) -> None:
             _add_counts(command, state)
         case "feedback":
             state.alarms.apply(command)
+        case "delivery":
+            state.notices.apply(command)
         case unknown:
             raise ValueError(f"unknown command {unknown!r}")
 

@@ -22,6 +22,7 @@ class Asked(NamedTuple):
     alarms: tuple[AlarmSettings, ...]
     examples: int
     feedback: FeedbackSettings | None
+    timeout: float
 
 
 class Plan(NamedTuple):
@@ -33,6 +34,8 @@ class Plan(NamedTuple):
     feedback: tuple[FeedbackSettings, ...] = ()
     """The latest comes last."""
     feedback_spans: tuple[float, ...] = ()
+    timeout: float = 0.0
+    """The service's `label_timeout`, or else the longest."""
 
     @classmethod
     def of(cls, asked: Sequence[Asked], service: Asked | None = None) -> Self:
@@ -51,6 +54,7 @@ class Plan(NamedTuple):
             examples=max([0, *(each.examples for each in asked)]),
             feedback=tuple(each.feedback for each in asked if each.feedback),
             feedback_spans=_once(w.span for each in projected for w in each.windows if w.span),
+            timeout=service.timeout if service else max([0.0, *(each.timeout for each in asked)]),
         )
 
     def memory_refusal(

@@ -2,6 +2,7 @@ cimport cython
 
 from streameval cimport codes
 from streameval.alarms.alarm_set cimport AlarmSet
+from streameval.counts.calendar cimport Calendar
 from streameval.counts.run cimport Run
 from streameval.counts.scope cimport Scope, ScopeSettings
 from streameval.event cimport Event, SliceKey, new_event
@@ -16,9 +17,10 @@ cdef class MonitorState(Sink):
     cdef readonly Clock clock
     cdef readonly Lock lock
     cdef readonly Scope whole
+    cdef readonly Calendar calendar
     cdef readonly AlarmSet alarms
     cdef readonly FeedbackTables feedback
-    cdef readonly object examples, plan, deadlines
+    cdef readonly object examples, plan, deadlines, notices
     cdef public SliceKey unsliced
     cdef readonly dict slices, retired, errors, batch_ids, window_starts
     cdef readonly object transitions
@@ -35,7 +37,7 @@ cdef class MonitorState(Sink):
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final
-    @cython.locals(slice_id=cython.longlong)
+    @cython.locals(slice_id=cython.longlong, is_today=cython.bint)
     cdef inline int _count(self, Event event, Scope scope) except -1
     @cython.locals(event=Event, row=Py_ssize_t, outcomes=Py_ssize_t)
     cpdef record_run(self, Run run)

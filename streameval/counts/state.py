@@ -13,6 +13,8 @@ import numpy as np
 from streameval import codes
 from streameval.alarms.alarm_set import AlarmSet
 from streameval.alarms.falls import Transition
+from streameval.alarms.notices import Notices
+from streameval.counts.calendar import Calendar
 from streameval.counts.deadlines import Deadlines
 from streameval.counts.examples import Examples
 from streameval.counts.plan import Plan
@@ -41,6 +43,7 @@ class MonitorState(Sink):
         self.clock = clock
         self.lock = lock
         self.whole = Scope(self.scope_settings, codes.WHOLE, ())
+        self.calendar = Calendar(self.whole, classes)
         self.slices: dict[int, Scope] = {}
         self.max_slices = 0
         self.unsliced: SliceKey | None = None  # takes the events from before the first slice name
@@ -50,6 +53,7 @@ class MonitorState(Sink):
         self.window_starts: dict[tuple[float, bool], float] = {}
         self.retired: dict[int, None] = {}
         self.alarms = AlarmSet(classes, positive, self.report)
+        self.notices = Notices()
         self.feedback: FeedbackTables | None = None
         self.examples = Examples(positive)
         self.transitions: deque[Transition] = deque()
@@ -71,7 +75,10 @@ class MonitorState(Sink):
         shape.spans = [window.span for window in plan.windows if window.span]
         for scope in (self.whole, *self.slices.values()):
             scope.follow_settings()
-        self.examples.resize(plan.examples)
+        self.calendar.timeout = plan.timeout
+        self.examples.configure(
+            plan.examples, max(plan.timeout, 0, *shape.spans, *plan.feedback_spans)
+        )
         self.reused.flags = codes.FEEDBACK if plan.feedback else 0
         if not plan.feedback:
             self.feedback = None
@@ -82,6 +89,9 @@ class MonitorState(Sink):
             self.feedback.configure(plan.feedback, plan.feedback_spans)
         is_switched = self.feedback is not None and self.feedback.switched_at is not None
         self.alarms.configure(plan.alarms, time, is_switched)
+        self.notices.keep_only(
+            [figure for figure, each in self.alarms.leading().items() if each.open]
+        )
 
     def _note_new_windows(self, plan: Plan, time: float) -> None:
         starts, kept = {}, _spans_of(self.plan)
@@ -124,6 +134,8 @@ class MonitorState(Sink):
             elif self.feedback is not None:
                 self._count(event, None)
             else:  # what `_count` would do, without asking what is known here
+                if not self.calendar.start <= now < self.calendar.end:
+                    self.calendar.take(event)
                 self.whole.add(event)
                 self.outcomes += 1
                 self._note_label(now)
@@ -154,6 +166,9 @@ class MonitorState(Sink):
         slice_id = codes.WHOLE
         if scope is not None and event.amount != codes.NONE:
             scope.prepare_for(event)  # if memory runs out, the whole must not have counted it
+        is_today = self.calendar.start <= event.predicted_at < self.calendar.end
+        if event.kind >= codes.MATCH or not is_today:
+            self.calendar.take(event)
         self.whole.add(event)
         if scope is not None:
             scope.add(event)
@@ -172,6 +187,7 @@ class MonitorState(Sink):
         """The alarms here keep the label that they first saw."""
         self._note_label(event.time)
         if codes.NONE not in (event.truth, event.previous, event.predicted):
+            self.calendar.take(event)
             self.whole.correct(event)
             if scope is not None:
                 scope.correct(event)
@@ -199,6 +215,7 @@ class MonitorState(Sink):
             slice_ids = self._add_to_slices(run)
         elif run.common.slice is not None:
             slice_ids = self._add_to_slice(run, run.common.slice)
+        self.calendar.take_run(run)
         outcomes = self.whole.add_rows(run, 0, run.size)
         if outcomes and not run.has_times:
             self._note_label(run.common.time)
@@ -328,6 +345,8 @@ class MonitorState(Sink):
             episode = episode._replace(slice_values=scope.values)
         if (noted := alarm.note(episode)) is not None:
             self._queue(transition._replace(episode=noted))
+            if self.alarms.is_leading(alarm.settings):
+                self.notices.observe(alarm.settings.figure, noted, bool(alarm.open))
 
     def _queue(self, transition: Transition) -> None:
         outcomes = self.outcomes if transition.outcomes < 0 else transition.outcomes
@@ -342,9 +361,13 @@ class MonitorState(Sink):
 
     def dump(self) -> dict[str, Any]:
         counts = list(self.join_counts)
+        self.examples.expire(self.clock.latest)
         optional: dict[str, object] = {
             "more_join_counts": any(counts[codes.JOIN_COUNTS :]) and counts[codes.JOIN_COUNTS :],
             "examples": self.examples.dump(),
+            "example_times": self.examples.dump_times(),
+            "calendar": self.calendar.dump(),
+            "notices": self.notices.dump(),
             "deadlines": self.deadlines.dump(),
             "window_starts": list(self.window_starts.items()),
         }
@@ -372,6 +395,7 @@ class MonitorState(Sink):
     def restore(self, state: dict[str, Any]) -> None:
         """Fill a new state that has been configured as the dumped one was."""
         self.whole.restore(state["whole"])
+        self.calendar.restore(state.get("calendar"))
         for slice_id, values, stored in state["slices"]:
             self.slices[slice_id] = Scope(self.scope_settings, slice_id, tuple(values))
             self.slices[slice_id].restore(stored)
@@ -381,7 +405,12 @@ class MonitorState(Sink):
             self.feedback.restore(state["feedback"])
             cohort_tests = state["feedback"]["verdicts"]["alarms"]
         self.alarms.restore(state["alarms"], cohort_tests)
-        self.examples.restore(state.get("examples", []))
+        if "notices" in state:
+            self.notices.restore(state["notices"])
+        else:
+            for figure, alarm in self.alarms.leading().items():
+                for episode in alarm.open.values():
+                    self.notices.observe(figure, episode, True)
         self.window_starts = {tuple(key): time for key, time in state.get("window_starts", ())}
         self.deadlines = Deadlines(*map(float, state.get("deadlines", ())))
         self.outcomes = state["outcomes"]
@@ -389,6 +418,9 @@ class MonitorState(Sink):
         fill(self.delays, state["delays"])
         self.delay_sum = state["delay_sum"]
         self.last_label = -inf if state["last_label"] is None else state["last_label"]
+        self.examples.restore(
+            state.get("examples", []), state.get("example_times", ()), self.last_label
+        )
         self.errors = state["errors"]
         self.batch_ids = dict.fromkeys(state["batch_ids"])
 

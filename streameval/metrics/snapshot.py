@@ -269,18 +269,21 @@ class Snapshot:
             found[name] = None if self._task.positive is None else getattr(self, name)
         found["recall_interval"] = None if self._task.positive is None else self.interval("recall")
         found["recall_by_amount"] = self.by_amount.recall
-        found |= {"matrix": self.matrix.tolist(), "open_alarms": sorted(self.open_alarms)}
+        found |= {"matrix": self._rows() or None, "open_alarms": sorted(self.open_alarms)}
         return dict(plain(found))
 
     def __repr__(self) -> str:
-        matrix = matrix_lines(self.matrix.tolist(), self._task.names)
+        matrix = matrix_lines(self._rows(), self._task.names)
         parts = [self._heading()], matrix, list(map(figure_line, self._figures())), self.notes
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
-        matrix, figures = self.matrix.tolist(), list(self._figures())
+        matrix, figures = self._rows(), list(self._figures())
         return as_html(self._heading(), matrix, self._task.names, figures, self.notes)
+
+    def _rows(self) -> list[list[int]]:
+        return list(self.matrix.tolist())
 
     def _heading(self) -> str:
         heading = f"window {self.window}: {self.n:,} outcomes"

@@ -8,6 +8,7 @@ from streameval import codes
 from streameval.alarms.alarm import MAX_EPISODES, Alarm
 from streameval.alarms.falls import AlarmState, Episode, Fall
 from streameval.alarms.kinds import RecallDrop
+from streameval.alarms.notices import Notice
 from streameval.backends.terms import Terms
 from streameval.counts.state import MonitorState
 
@@ -66,6 +67,14 @@ class AlarmReader:
         ]
         self._closed = {id(each[0]): each for each in found if each[0].fall is not None}
         return [incident for _, incident in found]
+
+    def incident_of(self, notice: Notice) -> "Incident | None":
+        """Unless it is no longer on record."""
+        wanted = notice.figure, notice.slice_id, notice.class_index, notice.opened
+        for alarm, each in self.episodes():
+            if (alarm.settings.figure, *each.key, each.opened) == wanted:
+                return self._incident(alarm, each)
+        return None
 
     def _incident(self, alarm: Alarm, episode: Episode) -> "Incident":
         from streameval.alarms.diagnosis import Incident

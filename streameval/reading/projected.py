@@ -1,6 +1,7 @@
 """Reads a monitor under `feedback`, whose figures are projected."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from streameval import codes
 from streameval.backends.backend import Backend
 from streameval.backends.terms import Terms
 from streameval.counts.state import MonitorState
-from streameval.counts.windows import Window
+from streameval.counts.windows import ALL_TIME, Window
 from streameval.feedback import warnings
 from streameval.feedback.arrays import Cohorts, Groups
+from streameval.feedback.snapshot import ProjectedSnapshot
 from streameval.metrics.snapshot import Snapshot
+from streameval.reading.calendar import Project
 from streameval.reading.cohort_alarms import CohortAlarmReader
 from streameval.reading.moment import Moment
 from streameval.reading.projected_window import ProjectedWindow
@@ -114,6 +117,25 @@ class ProjectedReader(Reader):
                 snapshot: Snapshot = projected.snapshot(0, (), alarm_open=False)
                 periods.append(Period(float(part.starts[0]), float(part.ends[-1]), snapshot))
         return periods
+
+    def _projector(self) -> Project:
+        moment = self._moment()
+        has_all = moment.maturity is None
+        cohorts = moment.cohorts(None, moment.slice_ids if has_all else [])
+
+        @cache
+        def of_cohorts(*chosen: int) -> ProjectedSnapshot:
+            part = cohorts.during(np.array(chosen))
+            return self._project(moment, ALL_TIME, part, has_all, False).snapshot(
+                0, (), alarm_open=False
+            )
+
+        def project(start: float, end: float) -> ProjectedSnapshot | None:
+            chosen = np.flatnonzero((cohorts.ends > start) & (cohorts.starts < end))
+            is_earlier = end <= (moment.tables.switched_at or start)
+            return None if is_earlier or not len(chosen) else of_cohorts(*chosen.tolist())
+
+        return project
 
     def warnings(self) -> dict[str, str]:
         return self._warnings(self._moment())

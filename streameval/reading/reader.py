@@ -1,6 +1,7 @@
 """Reads a monitor whose figures are counts of what has happened."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import date
 from itertools import zip_longest
 from math import inf
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from streameval.backends.terms import Terms
 from streameval.counts.reading import snapshot_of, sum_of
 from streameval.counts.state import MonitorState
 from streameval.counts.windows import ALL_TIME, BUCKETS_PER_SPAN, Window
-from streameval.errors import logger
+from streameval.errors import StoreError, logger
 from streameval.feedback.warnings import uneven_by_class
 from streameval.metrics.formulas import ratio
 from streameval.metrics.matrix import Matrix
@@ -20,6 +21,7 @@ from streameval.metrics.notes import Note
 from streameval.metrics.snapshot import Snapshot
 from streameval.reading import coverage
 from streameval.reading.alarms import AlarmReader, AlarmStates
+from streameval.reading.calendar import CalendarReader, Project
 from streameval.reading.evictions import EvictionWatch
 from streameval.settings import parse_window
 
@@ -203,6 +205,19 @@ class Reader:
             for start, cells in buckets
         ]
 
+    def calendar(self, every: str, *, in_own_order: bool = False) -> dict[date, Snapshot]:
+        """The figures of the predictions made in each day, week or month, oldest first."""
+        if unread := self.backend.unread_reason():
+            raise StoreError(unread)
+        order, task = list(range(len(self.task.classes))), self.task
+        if in_own_order and not self.terms.has_stored_classes:
+            order, task = self.terms.own_order()
+        reader = CalendarReader(task, order, self._projector(), self.profile.join.default_label)
+        return reader.periods(self.state, every)
+
+    def _projector(self) -> Project | None:
+        return None
+
     def join(self) -> JoinReading:
         with self.backend.lock:
             state = self.state
@@ -214,7 +229,8 @@ class Reader:
     def examples(self, slice_ids: Iterable[int], outcome: str) -> list[str]:
         """The latest ids, taken from each slice in turn."""
         with self.backend.lock:
-            lists = [self.state.examples.newest(each, outcome) for each in slice_ids]
+            now = self.state.clock.latest
+            lists = [self.state.examples.newest(each, outcome, now) for each in slice_ids]
         return [each for row in zip_longest(*lists) for each in row if each][
             : self.profile.examples
         ]

@@ -100,7 +100,7 @@ class Profile:
         return [replace(self, windows=timed), type(self)(counted, max_slices=self.max_slices)]
 
     def asked(self) -> Asked:
-        return Asked(self.windows, self.alarms, self.examples, self.feedback)
+        return Asked(self.windows, self.alarms, self.examples, self.feedback, self.join.timeout)
 
     def as_arguments(self, schema: Schema) -> dict[str, Any]:
         """The arguments of `Monitor` that give this profile."""

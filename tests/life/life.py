@@ -258,6 +258,7 @@ class Life:
             closing(SharedBackend(self.store, member, 100, Clock(self.clock), None)) as exporter,
         ):
             self._check_arguments(opened.settings)
+            self._check_history(opened)
             view, seen = View(self.name, exporter), {}
             for monitor in [opened, *(each.monitor for each in self.running)]:
                 for window in ["all", *(each.label for each in monitor.settings.windows)]:
@@ -275,6 +276,19 @@ class Life:
             for snapshot in next(reader.scopes([0], reader.windows)).snapshots:
                 self._check_figures(snapshot, {}, seen)
                 assert snapshot.alarm_open == seen[opened.settings.alarm]
+
+    def _check_history(self, monitor):
+        found, expected = monitor.history(), self.model.history(self.clock.now)
+        assert found.keys() == expected.keys()
+        if not self.model.has_had_feedback and not self.has_mixed_timeouts:
+            assert {day: _by_class(each) for day, each in found.items()} == expected
+
+    @property
+    def has_mixed_timeouts(self):
+        """Format version 1 dates a default label's outcome by the service's timeout."""
+        held = [each for each in self.model.predictions.values() if each.is_held_back]
+        timeouts = {each.deadline - each.time for each in self.model.predictions.values()} - {0}
+        return held and len(timeouts | {parse_duration(self.model.definition["label_timeout"])}) > 1
 
     def _check_arguments(self, settings):
         shape = {"classes": self.model.classes, "positive": "fraud", "by": self.model.by}

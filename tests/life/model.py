@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from streameval.durations import parse_duration
 
@@ -93,6 +94,16 @@ class Model:
             if label is not None and now - span < time <= now:
                 cells[label, each.predicted] += 1
         return cells
+
+    def history(self, now):
+        """The cells of each day on which predictions were made, by their labels so far."""
+        days = {}
+        for each in self.predictions.values():
+            label, time = each.outcome or (each.default, each.deadline)
+            cells = days.setdefault(datetime.fromtimestamp(each.time, UTC).date(), Counter())
+            if label is not None and time <= now:
+                cells[label, each.predicted] += 1
+        return days
 
     def made(self, now, span, values):
         """The predictions of a window under `feedback`."""

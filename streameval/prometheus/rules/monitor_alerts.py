@@ -31,7 +31,7 @@ from streameval.prometheus.rules.templates import (
 )
 
 _LOSSES = (Reason.INVALID_EVENT, Reason.WRAPPER_FAULT, Reason.BUFFER_OVERFLOW, Reason.STATE_LOST)
-_FAULTS = (Reason.CALLBACK_FAULT, Reason.ALARM_FAULT, Reason.SCRAPE_FAULT)
+_FAULTS = (Reason.CALLBACK_FAULT, Reason.ALARM_FAULT, Reason.NOTIFY_FAULT, Reason.SCRAPE_FAULT)
 
 
 def add_monitor_alerts(group: RuleGroup) -> None:
@@ -69,7 +69,7 @@ def _errors(group: RuleGroup) -> None:
         fleet.select(condition.name, one_of("reason", *_FAULTS)),
         severity="warning",
         summary=f"The monitor of {MODEL} has a fault",
-        description=f"{description} The application's log has the exception.",
+        description=f"{description} The application's log has the cause.",
     )
     group.alert(
         "StreamevalClockSkew",
