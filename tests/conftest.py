@@ -2,6 +2,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
+from tests.postgres import PostgresServer
 from tests.servers import RedisServer
 from tests.support import FakeClock
 
@@ -46,7 +47,23 @@ def redis_server(_redis_for_all):
     return _redis_for_all
 
 
-def _store_url(request, tmp_path):
+@pytest.fixture(scope="session")
+def _postgres_for_all():
+    server = PostgresServer("fsync=off").start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def postgres_server(_postgres_for_all):
+    _postgres_for_all.empty()
+    return _postgres_for_all
+
+
+def store_url(request, tmp_path):
+    """PostgreSQL is for the tests of stores, joins and lives, which ask for it."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres_server").url
     if request.param == "redis":
         return request.getfixturevalue("redis_server").url
     return f"sqlite:///{tmp_path}/store.sqlite" if request.param == "sqlite" else None
@@ -54,12 +71,12 @@ def _store_url(request, tmp_path):
 
 @pytest.fixture(params=["memory", "sqlite", "redis"])
 def any_store(request, tmp_path):
-    return _store_url(request, tmp_path)
+    return store_url(request, tmp_path)
 
 
 @pytest.fixture(params=["sqlite", "redis"])
 def shared_store(request, tmp_path):
-    return _store_url(request, tmp_path)
+    return store_url(request, tmp_path)
 
 
 @pytest.fixture

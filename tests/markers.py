@@ -1,6 +1,6 @@
 """A pytest plugin that marks each test that needs a server, so that `make quick` leaves it out.
 
-A test needs one if it runs on Redis, or if it or its fixtures call, however indirectly, one of
+A test needs one if it runs on Redis or PostgreSQL, or if it or its fixtures call, however indirectly, one of
 the helpers that find a program or a port. Any other such test is marked by hand.
 """
 
@@ -10,7 +10,7 @@ from types import CodeType
 
 import pytest
 
-SERVER_PARAMETERS = {"redis", "valkey"}
+SERVER_PARAMETERS = {"redis", "valkey", "postgresql"}
 SERVER_HELPERS = {"require_program", "free_port"}
 
 

@@ -62,15 +62,16 @@ class RedisServer:
 class LossyRelay:
     """Passes traffic on. While `losses` is above 0, it hangs up in place of answering a write.
 
-    While `blocked`, it takes no new connection.
+    While `blocked`, it takes no new connection. Only a write holds `sign`.
     """
 
-    def __init__(self, port):
+    def __init__(self, port, sign=b"max_slices"):
         self.losses = 0
         self.blocked = False
-        self._port = port
+        self._port, self._sign = port, sign
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        self.port = self._listener.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}/0"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -88,7 +89,7 @@ class LossyRelay:
     def _requests(self, near, far, writing):
         with suppress(OSError), far:
             while data := near.recv(65536):
-                if b"max_slices" in data:  # only a shipment's notes hold this
+                if self._sign in data:
                     writing.set()
                 far.sendall(data)
 

@@ -17,6 +17,7 @@ from streameval.stores.format import STORE_VERSION, history_of, lua_arguments, l
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     GONE,
+    READ_BYTES_AT_A_TIME,
     WRITER_MEMORY_SECONDS,
     Full,
     Holders,
@@ -42,7 +43,6 @@ APPEND_PARTS = ("start", "sample", "log", "queues", "join", "end")
 NOT_OURS = "its streameval:* keys hold other data, so it is not a streameval store"
 SOCKET_BYTES = 1 << 20  # sent or received in one call
 # Redis serves nobody else while a script runs, so each does a bounded amount of work.
-READ_BYTES_AT_A_TIME = 4 << 20
 TRIMMED_AT_A_TIME = 1000
 # What the scripts run, with arguments that an ACL can be asked about.
 COMMANDS = (

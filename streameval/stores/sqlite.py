@@ -11,6 +11,7 @@ from typing import Any
 
 from streameval.stores import sqlite_join
 from streameval.stores.format import STORE_VERSION, encode_write, history_of
+from streameval.stores.row_join import JoinState
 from streameval.stores.sqlite_file import SqliteFile
 from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
@@ -168,7 +169,7 @@ class SqliteStore:
             ).rowcount
             if not is_new:
                 return Receipt(head)
-            state = sqlite_join.JoinState(ticket, json.loads(sizes), due)
+            state = JoinState(ticket, json.loads(sizes), due)
             table = f"waiting_{self._number:d}"
             state, entry = sqlite_join.run_join(connection, table, state, write, encoded)
             self._log(connection, head + 1, entry)

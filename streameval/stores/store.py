@@ -9,6 +9,7 @@ from streameval.join.join import JoinSettings
 
 EXPIRED_AT_A_TIME = 10_000
 ENTRIES_AT_A_TIME = 256
+READ_BYTES_AT_A_TIME = 4 << 20
 WRITER_MEMORY_SECONDS = 7 * 86_400  # for how long a writer's resend is known to be one
 GONE = "the monitor is no longer in it"
 

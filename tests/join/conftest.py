@@ -1,6 +1,17 @@
 import pytest
 
+from tests.conftest import store_url
 from tests.join.joins import MemoryJoin, StoredJoin
+
+
+def pytest_generate_tests(metafunc):
+    stored = ["sqlite", "redis", "postgresql"]
+    for fixture, kinds in (("shared_store", stored), ("any_store", ["memory", *stored])):
+        is_chosen = any(
+            fixture in each.args[0] for each in metafunc.definition.iter_markers("parametrize")
+        )
+        if fixture in metafunc.fixturenames and not is_chosen:
+            metafunc.parametrize(fixture, kinds, indirect=True)
 
 
 @pytest.fixture
@@ -21,3 +32,13 @@ def new_join(request):
 @pytest.fixture
 def redis_url(redis_server):
     return redis_server.url
+
+
+@pytest.fixture
+def any_store(request, tmp_path):
+    return store_url(request, tmp_path)
+
+
+@pytest.fixture
+def shared_store(request, tmp_path):
+    return store_url(request, tmp_path)

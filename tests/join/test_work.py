@@ -59,6 +59,9 @@ def test_redis_expires_in_steps_whatever_the_write(new_join, redis_url, redis_se
 def stored_entries(join, url, request):
     if url is None:
         return len(join.join.predictions.swept) + len(join.join.predictions.unswept)
+    if url.startswith("postgresql"):
+        server = request.getfixturevalue("postgres_server")
+        return server.sql("SELECT count(*) FROM streameval.waiting_1")[0][0]
     if url.startswith("sqlite"):
         connection = sqlite3.connect(url.removeprefix("sqlite:///"))
         (count,) = connection.execute("SELECT count(*) FROM waiting_1_index").fetchone()

@@ -12,7 +12,8 @@ ALSO_ON_VALKEY = ("test_sharing", "test_faults", "test_failovers", "test_setting
 def pytest_generate_tests(metafunc):
     if "shared_store" in metafunc.fixturenames:
         valkey = ["valkey"] if metafunc.module.__name__.endswith(ALSO_ON_VALKEY) else []
-        metafunc.parametrize("shared_store", ["sqlite", "redis", *valkey], indirect=True)
+        kinds = ["sqlite", "redis", "postgresql", *valkey]
+        metafunc.parametrize("shared_store", kinds, indirect=True)
 
 
 def program_of(kind):
@@ -42,7 +43,8 @@ def redis_server(request):
 def shared_store(request, path):
     if request.param == "sqlite":
         return f"sqlite:///{path}"
-    return request.getfixturevalue("redis_server").url
+    is_postgres = request.param == "postgresql"
+    return request.getfixturevalue("postgres_server" if is_postgres else "redis_server").url
 
 
 @pytest.fixture

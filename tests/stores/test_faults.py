@@ -301,6 +301,9 @@ def test_a_refusal_found_later_shows_and_writes_nothing(
             request.getfixturevalue("redis_server").client.hset(
                 "streameval:store", "format", version
             )
+        elif shared_store.startswith("postgresql"):
+            server = request.getfixturevalue("postgres_server")
+            server.sql(f"UPDATE streameval.store SET version = {version}")
         else:
             sql(shared_store.removeprefix("sqlite:///"), f"PRAGMA user_version = {version}")
 

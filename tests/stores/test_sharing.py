@@ -114,6 +114,11 @@ def test_the_store_levels_off_under_steady_traffic(new_monitor, shared_store, re
         if shared_store.startswith("redis"):
             client = request.getfixturevalue("redis_server").client
             return sum(client.memory_usage(key, samples=0) for key in client.scan_iter())
+        if shared_store.startswith("postgresql"):
+            server = request.getfixturevalue("postgres_server")
+            server.sql("VACUUM streameval.waiting_1, streameval.log, streameval.checkpoints")
+            return server.sql("""SELECT sum(pg_total_relation_size(oid))::float FROM pg_class
+                WHERE relnamespace = 'streameval'::regnamespace AND relkind = 'r'""")[0][0]
         with closing(sqlite3.connect(shared_store.removeprefix("sqlite:///"))) as connection:
             return connection.execute("PRAGMA page_count").fetchone()[0]
 
@@ -180,6 +185,8 @@ def test_an_exporter_does_not_bring_a_deleted_monitor_back(
     exporter.discover()
     if shared_store.startswith("redis"):
         request.getfixturevalue("redis_server").client.flushall()
+    if shared_store.startswith("postgresql"):
+        request.getfixturevalue("postgres_server").empty()
     for each in sorted(tmp_path.glob("store.sqlite*"), reverse=True):
         each.unlink()
     with closing(exporter.views()[0].backend) as backend, pytest.raises(se.StoreError):
