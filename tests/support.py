@@ -32,6 +32,7 @@ class FakeClock:
 def holding_by(clock):
     """Heartbeats, and the stores' expiry of them, go by this clock in place of real time."""
     from streameval.backends import tenure
+    from streameval.stores.postgres import PostgresStore
     from streameval.stores.redis import RedisStore
     from streameval.stores.sqlite import SqliteStore
 
@@ -40,7 +41,7 @@ def holding_by(clock):
 
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(tenure, "time", SimpleNamespace(monotonic=clock)))
-        for kind in (RedisStore, SqliteStore):
+        for kind in (PostgresStore, RedisStore, SqliteStore):
             stack.enter_context(mock.patch.object(kind, "holders", timed(kind.holders)))
         yield
 

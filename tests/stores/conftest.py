@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -7,12 +8,16 @@ from tests.servers import RedisServer
 
 # The tests that start many processes are slow, and learn nothing new from a second kind of server.
 ALSO_ON_VALKEY = ("test_sharing", "test_faults", "test_failovers", "test_settings")
+# These take minutes more on PostgreSQL, so they run on it only with STREAMEVAL_ALL_STORES set.
+SLOW_ON_POSTGRES = ("test_recycled_workers", "test_gevent_workers", "test_new_classes_are_as_if")
 
 
 def pytest_generate_tests(metafunc):
     if "shared_store" in metafunc.fixturenames:
         valkey = ["valkey"] if metafunc.module.__name__.endswith(ALSO_ON_VALKEY) else []
-        kinds = ["sqlite", "redis", "postgresql", *valkey]
+        is_slow = metafunc.function.__name__.startswith(SLOW_ON_POSTGRES)
+        postgres = ["postgresql"] if not is_slow or os.environ.get("STREAMEVAL_ALL_STORES") else []
+        kinds = ["sqlite", "redis", *postgres, *valkey]
         metafunc.parametrize("shared_store", kinds, indirect=True)
 
 
