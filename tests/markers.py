@@ -1,7 +1,7 @@
 """A pytest plugin that marks each test that needs a server, so that `make quick` leaves it out.
 
-A test needs one if it runs on Redis or PostgreSQL, or if it or its fixtures call, however indirectly, one of
-the helpers that find a program or a port. Any other such test is marked by hand.
+A test needs one if it runs on Redis or PostgreSQL, or if it or its fixtures call, however
+indirectly, one of the helpers that find a program or a port. Any other such test is marked by hand.
 """
 
 import inspect

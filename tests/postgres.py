@@ -106,7 +106,7 @@ class PostgresServer:
 
 
 class Pooler:
-    """PgBouncer, handing its connections to the server from client to client between transactions."""
+    """PgBouncer, which hands its connections from client to client between transactions."""
 
     def __init__(self, server, size=2):
         self._folder, port = private_folder(), free_port()
