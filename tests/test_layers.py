@@ -45,6 +45,7 @@ OWNERS = {
     "prometheus_client": ("prometheus", "monitor", "cli", "demo"),
     "river": ("integrations.river", "demo"),
     "redis": ("stores.redis",),
+    "psycopg": ("stores.postgres_server",),
     "sqlite3": ("stores.sqlite", "stores.sqlite_file", "stores.sqlite_join"),
     "pyspark": ("spark",),
     "matplotlib": ("report.charts",),
