@@ -44,7 +44,7 @@ def each_class(name: str, body: str, *, only: str = "") -> str:
     most = str(_MOST_CLASSES)
     rebind = "{{ $labels := .Labels }}{{ $value := .Value }}{{ if $i }} {{ end }}"
     shown = "{{ if lt $i " + most + " }}" + rebind + body + "{{ end }}"
-    count = "{{ if gt (len $found) " + most + " }} ClassMerger affected: {{ len $found }}.{{ end }}"
+    count = "{{ if gt (len $found) " + most + " }} Classes affected: {{ len $found }}.{{ end }}"
     loop = "{{ range $i, $_ := $found }}" + shown + "{{ end }}"
     return _find(name, order="class", only=only) + loop + count
 

@@ -99,7 +99,7 @@ def _detect_encoding(name: str, file: IO[bytes]) -> str:
         _sample(file), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
     )
     if found["encoding"] is None:
-        raise ReplayError(f"{name} is not CSV, TSV, JSON TextLines or Parquet.")
+        raise ReplayError(f"{name} is not CSV, TSV, JSON Lines or Parquet.")
     return found["encoding"].lower()
 
 
