@@ -76,6 +76,10 @@ class AlarmCallback(forks.ForkAware):
         self.after_fork_in_child()
         self.watch_forks()
 
+    @property
+    def is_set(self) -> bool:
+        return self._function is not None
+
     def after_fork_in_child(self) -> None:
         """What is queued is the parent's to deliver."""
         self._queue, self._delivering = deque[AlarmChange](), threading.Lock()

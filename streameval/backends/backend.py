@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from typing import NamedTuple, Protocol
+from weakref import ReferenceType
 
 from streameval.backends.terms import Terms
 from streameval.counts.commands import Command
@@ -36,7 +37,17 @@ class StoredSettings(NamedTuple):
     """When a process last announced them, in epoch seconds. One that runs does so daily."""
 
 
+class Watcher(Protocol):
+    """Reads a backend's state, and so can do what the backend cannot."""
+
+    def keep_judging(self) -> bool: ...
+
+    def let_go(self) -> None:
+        """Keep no reference to a state that the backend has replaced."""
+
+
 class Backend(Protocol):
+    watcher: "ReferenceType[Watcher] | None"
     sink: Sink
     """Where single events go, from any thread."""
     lock: Lock
@@ -62,7 +73,10 @@ class Backend(Protocol):
     def count_error(self, reason: Reason) -> None: ...
 
     def refresh(self) -> Callable[[float], None]:
-        """Start bringing the state up to date. The result waits for that, up to some seconds."""
+        """Start bringing the state up to date. The result waits for that, up to some seconds.
+
+        With a store, only a process that has lately done so keeps the counts.
+        """
 
     def wait_until_read(self) -> None:
         """Wait for the store's first reading, for as long as that makes progress."""

@@ -32,7 +32,7 @@ class Correction(NamedTuple):
 
 
 class ClockSync:
-    """Corrects this host's clock to the Redis server's. Does nothing with `clock=` or SQLite."""
+    """Corrects this host's clock to the store's. Does nothing with `clock=` or SQLite."""
 
     def __init__(self, clock: Clock, on_correction: Callable[[Correction], None]) -> None:
         self._clock, self._on_correction = clock, on_correction

@@ -6,6 +6,7 @@ from math import inf
 
 from streameval.backends.backend import UNREACHED_STORE
 from streameval.backends.clock_sync import ClockSync
+from streameval.backends.lease import Lease, Outline
 from streameval.backends.member import Member
 from streameval.backends.replica import Replica
 from streameval.counts.commands import Command
@@ -23,6 +24,8 @@ class LogReader:
 
     A store that fails over may come back with another history, of any length. So each read checks
     that the entry before the new ones is still the one that the replica ended on.
+
+    Until `load_counts`, it does not read the log, and the replica has settings but no counts.
     """
 
     def __init__(
@@ -38,9 +41,13 @@ class LogReader:
         self._schema, self._service = member.terms.schema, member.terms.service
         self._clock, self._clock_sync, self._lock, self._on_loss = clock, clock_sync, lock, on_loss
         self.silence = Silence()
+        self.lease = Lease(store, self.silence)
         self.replica = Replica(member, self._schema, clock, lock)
         self.store_id = UNREACHED_STORE
-        self.has_read = self.is_open = False
+        self.is_open = self.keeps_counts = False
+        self.has_reached = False  # whether it has ever seen the log, or glanced at it
+        self.has_read = False  # whether the replica has the counts
+        self._outline: Outline | None = None
         self.version = 1  # of the monitor's data in the store
         self.due = inf
         self.read_at = -inf
@@ -60,9 +67,33 @@ class LogReader:
         self.version = format.decode_schema(opened.schema).version
         if opened._replace(service="") != self._opened._replace(service=""):
             self._must_reload = True
-            if self.has_read and history != format.history_of(self._opened.epoch):
+            if self.has_reached and history != format.history_of(self._opened.epoch):
                 self.note_loss()
         self._opened, self.is_open = opened, True
+        self.lease.expire()
+
+    @property
+    def switched_at(self) -> float | None:
+        """When `feedback` was switched on for a monitor that had counts."""
+        if not self.has_read:
+            return self._outline.switched_at if self._outline else None
+        tables = self.replica.state.feedback
+        return None if tables is None else tables.switched_at
+
+    def load_counts(self) -> None:
+        """Catch up with the counts, and keep them from now on."""
+        self._must_reload |= not self.keeps_counts
+        self.keeps_counts = True
+        self.catch_up()
+
+    def drop_counts(self) -> None:
+        replica = Replica(self._member, self._schema, self._clock, self._lock)
+        replica.position, replica.announced = self.replica.position, self.replica.announced
+        replica.follow(self._service)
+        self._outline = self.lease.record.outline
+        with self._lock:
+            self.keeps_counts = self.has_read = False
+            self.replica, self.store_id = replica, UNREACHED_STORE
 
     def upgrade(self, schema: Schema, version: int, command: Command | None = None) -> None:
         """Give the monitor a grown schema or a later format version. All that it holds stays."""
@@ -81,16 +112,38 @@ class LogReader:
         self._has_lost = self._must_reload = True
 
     def catch_up(self) -> None:
-        if self._must_reload or not self._follow(self.replica):
+        if not self.keeps_counts:
+            self._glance()
+        elif self._must_reload or not self._follow(self.replica):
             self._reload()
         self.replica.follow(self._service)
+        self.has_reached = True
+
+    def is_checkpoint_due(self) -> bool:
+        return self.has_read and self.replica.is_checkpoint_due(self._checkpoint_position)
 
     def compact(self) -> None:
-        checkpoint = self.replica.checkpoint_if_due(self._checkpoint_position, self.version)
+        checkpoint = self.replica.checkpoint(self.version)
         # A clock that has jumped has aged this replica's time windows.
-        if checkpoint is not None and not self._clock_sync.has_jumped:
+        if not self._clock_sync.has_jumped:
             with self.silence:
                 self._store.save(*checkpoint)
+
+    def _glance(self) -> None:
+        asked_at = time.monotonic()
+        glance, replica = self.lease.look(), self.replica
+        self._compare_clock(glance.time, asked_at)
+        has_lost = self._has_lost or glance.head < replica.position
+        if self._must_reload:  # the schema may have grown
+            replica = Replica(self._member, self._schema, self._clock, self._lock)
+        if self._must_reload or self.lease.record.outline != self._outline:
+            self._outline = self.lease.record.outline
+            replica.announced = (self._outline or Outline([], None, None)).announced()
+        replica.position, self.due = glance.head, glance.due
+        replica.follow(self._service)
+        self.replica, self._has_lost, self._must_reload = replica, False, False
+        if has_lost:
+            self._on_loss()
 
     def _reload(self) -> None:
         self._must_reload = True
@@ -138,9 +191,12 @@ class LogReader:
         asked_at = time.monotonic()
         with self.silence:
             tail = self._store.read(after)
-        has_clock_moved = self._clock_sync.compare(tail.time, time.monotonic() - asked_at)
+        return tail, self._compare_clock(tail.time, asked_at)
+
+    def _compare_clock(self, store_time: float | None, asked_at: float) -> bool:
+        has_moved = self._clock_sync.compare(store_time, time.monotonic() - asked_at)
         self.read_at = self._clock.read()
-        return tail, has_clock_moved
+        return has_moved
 
     def _fold(self, replica: Replica, tail: Tail) -> None:
         self.due, self._checkpoint_position = tail.due, tail.checkpoint_position

@@ -65,7 +65,7 @@ def _read(store: Store, name: str, schema: Schema) -> LogReader:
     clock, member = Clock(None), Member(name, schema, None, is_guest=True)
     reader = LogReader(member, store, clock, ClockSync(clock, lambda _: None), Lock(), lambda: None)
     reader.open()
-    reader.catch_up()
+    reader.load_counts()
     return reader
 
 

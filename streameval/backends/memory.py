@@ -1,9 +1,10 @@
 """State that stays in this process."""
 
 from collections.abc import Callable, Iterable, Sequence
+from weakref import ReferenceType
 
 from streameval.alarms.callbacks import AlarmCallback
-from streameval.backends.backend import Status, StoredSettings
+from streameval.backends.backend import Status, StoredSettings, Watcher
 from streameval.backends.terms import Terms
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
@@ -23,6 +24,7 @@ EXPIRED_AT_A_TIME = 1000
 
 class MemoryBackend(forks.ForkAware):
     store_id = None
+    watcher: "ReferenceType[Watcher] | None" = None
 
     def __init__(
         self, name: str, settings: Settings, clock: Clock, on_alarm: AlarmCallback

@@ -39,6 +39,9 @@ class Presence:
     def has_anyone(self, now: float) -> bool:
         return any(time > now - FORGOTTEN_AFTER for time in self._last_writes.values())
 
+    def recent_writers(self, now: float) -> int:
+        return sum(time > now - GRACE for time in self._last_writes.values())
+
     def settled_time(self, now: float) -> float:
         """The latest time up to which everyone has surely had the chance to send."""
         return max((time - 1 for time in self._write_times if time <= now - GRACE), default=-inf)

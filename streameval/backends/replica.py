@@ -43,7 +43,7 @@ class Replica:
     """The state up to `position`.
 
     It keeps the windows and alarms of every recent profile, not only this process's, so that any
-    process can write the checkpoint for all.
+    process can take the lease and write the checkpoint for all.
     """
 
     def __init__(self, member: Member, schema: Schema, clock: Clock, lock: Lock) -> None:
@@ -148,7 +148,7 @@ class Replica:
         self.state.configure(announced.plan(), time)
         self.announced, self._room_for_slices = announced, -1
 
-    def checkpoint_if_due(self, checkpoint_position: int, version: int) -> Checkpoint | None:
+    def is_checkpoint_due(self, checkpoint_position: int) -> bool:
         """One is due once the log behind the last has outgrown it, or settings were dropped."""
         while self._unsaved and self._unsaved[0][0] <= checkpoint_position:
             self._unsaved_bytes -= self._unsaved.popleft()[1]
@@ -156,8 +156,9 @@ class Replica:
         # own present. It leaves the checkpoint to others for as long as it can.
         least = MAX_LOG_BYTES if self.state.clock.is_behind else MIN_LOG_BYTES
         has_dropped = self._dropped_at > checkpoint_position and not self.state.clock.is_behind
-        if self._unsaved_bytes < max(least, self._checkpoint_bytes, 1) and not has_dropped:
-            return None
+        return self._unsaved_bytes >= max(least, self._checkpoint_bytes, 1) or has_dropped
+
+    def checkpoint(self, version: int) -> Checkpoint:
         profiles = [(profile.to_json(), seen) for profile, seen in self.announced.entries]
         with self._lock:
             stored: dict[str, object] = {"profiles": profiles, "ledger": self.state.dump()}

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
+from weakref import ReferenceType
 
 from streameval.alarms.callbacks import AlarmCallback
 from streameval.backends.announced import id_of
-from streameval.backends.backend import Status, StoredSettings
+from streameval.backends.backend import Status, StoredSettings, Watcher
 from streameval.backends.member import Member
 from streameval.backends.offsets import Offset
+from streameval.backends.role import Demand
 from streameval.backends.sync import Sync
 from streameval.backends.terms import Terms
 from streameval.backends.writer import CLAIM, Writer, drop_settings
@@ -30,6 +32,7 @@ PATIENCE = 2.0  # seconds of a locked or silent store before it counts as down
 WAIT_WHEN_DOWN = 0.2
 BUSY_PAUSE = 0.005  # lets a fork in between attempts
 IDLE_INTERVAL = 2.0
+JUDGE_INTERVAL = 60.0  # for the holder of the lease, which judges the alarms that nobody reads
 EXPORTER_BUFFER = 10_000  # for commands
 
 
@@ -37,6 +40,7 @@ class SharedBackend(forks.ForkAware):
     """Raises `StoreError` if the store refuses the monitor. A store that is down is no error."""
 
     local_state = None
+    watcher: "ReferenceType[Watcher] | None" = None
 
     def __init__(
         self,
@@ -75,13 +79,20 @@ class SharedBackend(forks.ForkAware):
 
     def _start_afresh(self) -> None:
         self._store = self._connect()
+        self._demand = Demand(is_constant=self._on_alarm.is_set or self._member.settings is None)
         self._sync = Sync(
-            self._member, self._store, self._writer, self._clock, self.lock, self._report
+            self._member,
+            self._store,
+            self._writer,
+            self._demand,
+            self._clock,
+            self.lock,
+            self._report,
         )
         self._loop = BackgroundLoop(f"streameval {self._name}", self._round, self._sync.disconnect)
         self._loop.on_no_thread = self._retry_at_next_event
         self._busy_since: float | None = None
-        self._active_at = time.monotonic()
+        self._active_at = self._judged_at = time.monotonic()
 
     def after_fork_in_child(self) -> None:
         self.lock.reset()
@@ -123,6 +134,8 @@ class SharedBackend(forks.ForkAware):
 
     def offsets(self, timeout: float) -> dict[str, Offset]:
         """How far each source has been counted, once all of this process's writes are in."""
+        forks.notice()
+        self._demand.note()
         self.flush(timeout)
         with self.lock:
             return dict(self._sync.reader.replica.offsets)
@@ -147,6 +160,10 @@ class SharedBackend(forks.ForkAware):
 
     def refresh(self) -> Callable[[float], None]:
         forks.notice()
+        self._demand.note()
+        return self._ask_for_a_round()
+
+    def _ask_for_a_round(self) -> Callable[[float], None]:
         if self._closed or self._blocks_the_thread():
             return lambda seconds: None
         loop, sync, target = self._loop, self._sync, self._writer.accepted()
@@ -166,9 +183,18 @@ class SharedBackend(forks.ForkAware):
 
     def wait_until_read(self) -> None:
         forks.notice()
+        self._demand.note()
         loop, reader = self._loop, self._sync.reader
-        if reader.has_read or self._closed or self._blocks_the_thread() or loop.is_current_thread:
+        if reader.has_read or self._blocks_the_thread() or loop.is_current_thread:
             return
+        if not self._closed:
+            self._wait_for_counts()
+        elif reader.has_reached:  # it was closed before anything made it keep the counts
+            self._wait_for_counts()
+            loop.stop(PATIENCE)
+
+    def _wait_for_counts(self) -> None:
+        loop, reader = self._loop, self._sync.reader
         ticket, start_by = loop.ask(), time.monotonic() + PATIENCE
         while not (reader.has_read or self._is_failing()):
             if loop.wait(ticket, WAIT_WHEN_DOWN):
@@ -278,14 +304,16 @@ class SharedBackend(forks.ForkAware):
     def _leave(self) -> None:
         self._writer.leave()
         self._sync.tenure.is_leaving = True
+        self._sync.role.leave()
 
     def _has_last_notes(self) -> bool:
-        return self._writer.has_news or self._sync.tenure.held is not None
+        holds = self._sync.tenure.held is not None or self._sync.reader.lease.is_held
+        return self._writer.has_news or holds
 
     def _send_last_notes(self, seconds: float) -> None:
         """Error counts and the note of leaving are not worth waiting for a store that is down."""
         if self._has_last_notes() and not self._closed:
-            self.refresh()(min(seconds, PATIENCE))
+            self._ask_for_a_round()(min(seconds, PATIENCE))
 
     def abandon(self) -> None:
         loop, writer = self._loop, self._writer
@@ -326,7 +354,7 @@ class SharedBackend(forks.ForkAware):
         self._writer.lock.callback_due = True
 
     def _round(self) -> bool | Exception:
-        position = self._sync.reader.replica.position
+        position, had_counts = self._sync.reader.replica.position, self._sync.reader.has_read
         self._on_alarm.report_if_stuck()
         try:
             self._sync.exchange()
@@ -339,11 +367,23 @@ class SharedBackend(forks.ForkAware):
             self._busy_since = None
             if self.current()[1].profile.feedback is not None:
                 self._on_alarm.start_judging()
+            self._call_watcher(had_counts)
             self._pace(self._sync.reader.replica.position != position)
             return self._writer.is_behind(self._store)
         finally:
             if forks.is_uwsgi_master():
                 self._expect_fork()
+
+    def _call_watcher(self, had_counts: bool) -> None:
+        reader, watcher = self._sync.reader, self.watcher() if self.watcher else None
+        if watcher is None:
+            return
+        if had_counts and not reader.has_read:
+            watcher.let_go()
+        is_judge = reader.lease.is_held and self._clock.is_system
+        if is_judge and time.monotonic() - self._judged_at >= JUDGE_INTERVAL:
+            self._judged_at = time.monotonic()
+            watcher.keep_judging()
 
     def _pace(self, was_active: bool) -> None:
         """The longer nobody has written, the less often it looks, but it is on time for expiry."""
@@ -351,7 +391,8 @@ class SharedBackend(forks.ForkAware):
             self._active_at = time.monotonic()
         idle_seconds = time.monotonic() - self._active_at
         interval = min(idle_seconds / 4, IDLE_INTERVAL, self._sync.seconds_to_expiry())
-        self._loop.interval = interval if interval > INTERVAL and self._rest() else INTERVAL
+        shortest = INTERVAL * self._sync.slowdown
+        self._loop.interval = interval if interval > shortest and self._rest() else shortest
 
     def _is_only_contended(self, earlier_position: int) -> bool:
         """A store that other writers get through to is busy, not locked."""

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable
+from math import inf
 
 from streameval.backends.announced import Announced, Usage, describe
 from streameval.backends.clock_sync import ClockSync, Correction
-from streameval.backends.expiry import ExpiryLimit
+from streameval.backends.expiry import LONG_AGO, ExpiryLimit
 from streameval.backends.log_reader import LogReader
 from streameval.backends.member import Member
+from streameval.backends.role import Demand, Role
 from streameval.backends.tenure import Tenure
 from streameval.backends.terms import Terms
 from streameval.backends.writer import Writer
 from streameval.errors import QUIET_SECONDS, Reason, logger
+from streameval.runtime.background import INTERVAL
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
 from streameval.stores import format
@@ -31,6 +34,7 @@ class Sync:
         member: Member,
         store: Store,
         writer: Writer,
+        demand: Demand,
         clock: Clock,
         lock: Lock,
         report: Callable[[Reason, str], None],
@@ -41,11 +45,12 @@ class Sync:
         self._expiry = ExpiryLimit(clock)
         self.reader = LogReader(member, store, clock, self._clock_sync, lock, self._lost)
         self.tenure = Tenure(store)
-        self.folded = 0  # of this process's events, how many its replica has
+        self.role = Role(member, self.reader, demand, clock)
+        self.folded = 0  # of this process's events, how many are in the store and in any counts
         self._skew_report_due = 0.0
         self._compared: Terms | None = None
         self._without_room: Announced | None = None
-        self._predictions, self._quiet_since = -1, clock.latest
+        self._position, self._predictions, self._quiet_since = -1, -1, clock.latest
 
     @property
     def _terms(self) -> Terms:
@@ -75,7 +80,18 @@ class Sync:
         self.store.close()
 
     def seconds_to_expiry(self) -> float:
-        return self.reader.due - self._clock.latest
+        return self.reader.due - self._clock.latest if self._may_expire else inf
+
+    @property
+    def slowdown(self) -> int:
+        """How many times less often than a lone process it should write."""
+        lease = self.reader.lease
+        return lease.record.slowdown if lease.is_live else 1
+
+    @property
+    def _may_expire(self) -> bool:
+        """Only the log tells whether others on the same clock are holding labels back."""
+        return self.reader.keeps_counts or not self._clock.is_system
 
     def _disconnect_after(self, error: Exception) -> None:
         if isinstance(error, RolledBack):
@@ -85,6 +101,8 @@ class Sync:
 
     def _exchange(self) -> None:
         reader, writer = self.reader, self._writer
+        if writer.outbox.size:
+            self.role.note_recording()
         is_level = self._prepare()
         give_up_expiry = time.monotonic() + EXPIRY_SECONDS
         while True:
@@ -101,7 +119,7 @@ class Sync:
             except Full:
                 self._make_room()
                 raise
-            if has_sent or not is_level:
+            if (has_sent and self._may_expire) or not is_level:
                 reader.catch_up()
             is_level = True
             if self._expiry_limit() < reader.due or time.monotonic() > give_up_expiry:
@@ -110,18 +128,20 @@ class Sync:
         writer.forget_errors(reader.replica.position)
         self._log_difference()
         self._note_traffic()
-        reader.compact()
+        self.role.end_round(has_sent_all=not writer.outbox.size)
 
     def _prepare(self) -> bool:
         """Make sure of the store and of the time before writing. Says whether it read the log."""
-        reader, is_first = self.reader, not self.reader.has_read
-        must_read = is_first or not reader.is_open or self._clock_sync.is_stale
+        reader, is_first = self.reader, not self.reader.has_reached
+        must_read = not (reader.has_read and reader.is_open) or self._clock_sync.is_stale
         if not reader.is_open:
             reader.open()
         if must_read:
-            reader.catch_up()
-        if is_first:
+            self.role.begin_round(is_first=is_first)
+        if is_first and reader.has_read:
             self._expiry.start(reader.replica.presence)
+        elif is_first and self._clock.is_system:  # the lease shows that others are running
+            self._expiry.interrupt()
         self._report_skew()
         return must_read
 
@@ -158,12 +178,19 @@ class Sync:
             receipt = self._writer.send_notes(self.store, self.reader.version, self._terms, notes)
         self._accept(receipt)
         self.reader.catch_up()
+        if not self.reader.keeps_counts:  # the outline will have it, but perhaps not yet
+            replica = self.reader.replica
+            replica.announced = replica.announced.including(profile, since, is_service=is_service)
 
     def _note_traffic(self) -> float:
         """Returns since when this process has seen no new prediction in the store."""
-        predictions = sum(self.reader.replica.state.whole.predictions())
-        if predictions != self._predictions:
-            self._predictions, self._quiet_since = predictions, self._clock.read()
+        replica = self.reader.replica
+        # Without the counts, any entry may be one.
+        predictions = sum(replica.state.whole.predictions()) if self.reader.has_read else -1
+        is_same = predictions == self._predictions >= 0 or replica.position == self._position
+        self._position, self._predictions = replica.position, predictions
+        if not is_same:
+            self._quiet_since = self._clock.read()
         return self._quiet_since
 
     def _check_memory(self) -> None:
@@ -217,8 +244,7 @@ class Sync:
             self._grow()
         if predicts:
             self._claim()
-        tables = reader.replica.state.feedback
-        prepared = writer.prepare(self._terms, None if tables is None else tables.switched_at)
+        prepared = writer.prepare(self._terms, reader.switched_at)
         self._upgrade_to(format.version_needed(prepared.events, prepared.command))
         if prepared.terms is not self._terms:
             raise Vanished("the monitor has changed")
@@ -236,11 +262,13 @@ class Sync:
         """Hold the service's arguments or, if nobody does, put this process's in their place."""
         reader, tenure, terms = self.reader, self.tenure, self._terms
         tenure.has_predicted = True
-        if self._member.may_take_over and not (
-            terms.service and terms.service.profile == terms.own
-        ):
+        is_service = terms.service and terms.service.profile == terms.own
+        with reader.silence:
+            may_take_over = self._member.may_take_over and not is_service and tenure.is_vacant()
+        if may_take_over:
+            reader.load_counts()  # first, so that the others get the new outline at once
             with reader.silence:
-                has_taken_over = tenure.take_over(terms, self._clock.read())
+                has_taken_over = tenure.take_over(self._terms, self._clock.read())
             if has_taken_over:
                 logger.info("monitor %r: this process's arguments now apply", self._member.name)
                 reader.open()
@@ -254,13 +282,19 @@ class Sync:
             self.reader.upgrade(self._terms.schema, version)
 
     def _accept(self, receipt: Receipt) -> None:
+        if not self.reader.keeps_counts:
+            self.reader.replica.position = receipt.position
         if receipt.join_was_lost:
             self._lost()
 
     def _expiry_limit(self) -> float:
         if self._clock.is_system and self.reader.silence.longest > SLOW_SECONDS:
             self._expiry.interrupt()
-        return self._expiry.read(self.reader.replica.presence)
+        if not self._may_expire:
+            return LONG_AGO
+        # Where workers write less often, a label waits longer in their buffers.
+        lag = INTERVAL * (self.slowdown - 1) * self._clock.is_system
+        return self._expiry.read(self.reader.replica.presence) - lag
 
     def _make_room(self) -> None:
         """A full store still takes deletions, and without them it would stay full."""
@@ -268,7 +302,7 @@ class Sync:
             with self.reader.silence:
                 self._writer.send_expiry(self.store, self.reader.version, self._terms)
         self.reader.catch_up()
-        self.reader.compact()
+        self.role.end_round(has_sent_all=False)
 
     def _lost(self) -> None:
         self._report(

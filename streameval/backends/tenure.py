@@ -41,6 +41,9 @@ class Tenure:
             self._replace_own(is_holding=False)
         self.held, self.has_predicted, self.is_leaving = None, False, False
 
+    def is_vacant(self) -> bool:
+        return not self._read()[1]
+
     def take_over(self, terms: Terms, now: float) -> bool:
         """Make this process's arguments the service's, if nobody holds those."""
         text, live, real_time = self._read()

@@ -1,5 +1,6 @@
 """A monitor as one process reads it, through every change of its definition."""
 
+import weakref
 from collections.abc import Callable
 
 from streameval.backends.backend import Backend
@@ -13,6 +14,7 @@ class View:
     def __init__(self, name: str, backend: Backend) -> None:
         self.name, self.backend, self.log = name, backend, RateLimitedLog(name)
         self._reader = self._new_reader()
+        backend.watcher = weakref.ref(self)
 
     @property
     def reader(self) -> Reader:
@@ -20,6 +22,9 @@ class View:
         if self._reader.terms is not self.backend.current()[1]:
             self._reader = self._new_reader()
         return self._reader
+
+    def let_go(self) -> None:
+        self._reader = self._new_reader()
 
     def _new_reader(self) -> Reader:
         state, terms = self.backend.current()
@@ -41,7 +46,7 @@ class View:
         return self.reader
 
     def keep_judging(self) -> bool:
-        """Judge the alarms between reads, for `on_alarm`. False if they need no judging."""
+        """Judge the alarms between reads. False if they need no judging."""
         try:
             self.reader.alarm_reader.judge()
         except Exception as error:

@@ -17,6 +17,7 @@ from streameval.stores.store import (
     GONE,
     READ_BYTES_AT_A_TIME,
     WRITER_MEMORY_SECONDS,
+    Glance,
     Holders,
     LastWrite,
     Opened,
@@ -36,7 +37,8 @@ TABLES = f"""
 CREATE TABLE streameval.store (id text NOT NULL, version integer NOT NULL);
 CREATE TABLE streameval.definitions (
     number integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name bytea NOT NULL UNIQUE,
-    schema text NOT NULL, service text NOT NULL, holders text NOT NULL DEFAULT '');
+    schema text NOT NULL, service text NOT NULL, holders text NOT NULL DEFAULT '',
+    lease text NOT NULL DEFAULT '');
 CREATE TABLE streameval.monitors (
     number integer PRIMARY KEY, epoch text NOT NULL, revision integer NOT NULL DEFAULT 0,
     head bigint NOT NULL DEFAULT 0, trimmed bigint NOT NULL DEFAULT 0,
@@ -68,6 +70,7 @@ STATE = f"""SELECT version, number, {SEQUENCE.format("%(last_writer)s")}, {{}}
     FROM streameval.store LEFT JOIN streameval.monitors
     ON number = %(monitor)s AND epoch = %(epoch)s AND revision = %(revision)s;"""
 HOLDERS = "(SELECT holders FROM streameval.definitions WHERE number = %(monitor)s)"
+LEASE = "(SELECT lease FROM streameval.definitions WHERE number = %(monitor)s)"
 NOW = "extract(epoch FROM clock_timestamp())::float8"
 MARK = "(SELECT mark FROM streameval.log WHERE monitor = %(monitor)s AND position = {})"
 LOG = "INSERT INTO streameval.log VALUES (%(monitor)s, %(head)s, %(mark)s, %(entry)s);"
@@ -148,6 +151,21 @@ class PostgresStore:
                 holders=holders,
                 service=service,
             )
+        return True
+
+    def glance(self) -> Glance:
+        query = STATE.format(f"{LEASE}, head, heads, occupied, {NOW}")
+        with self._server.session():
+            state = self._server.run(query, self._values())[0]
+            lease, head, heads, occupied, now = self._checked(state)
+            return Glance(lease, head, next_deadline(heads, occupied), now)
+
+    def set_lease(self, expected: str, lease: str) -> bool:
+        with self._server.session():
+            if self._begin(LEASE) != [expected]:
+                return False
+            update = "UPDATE streameval.definitions SET lease = %(lease)s"
+            self._commit(f"{update} WHERE number = %(monitor)s;", lease=lease)
         return True
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:

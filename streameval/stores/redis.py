@@ -20,6 +20,7 @@ from streameval.stores.store import (
     READ_BYTES_AT_A_TIME,
     WRITER_MEMORY_SECONDS,
     Full,
+    Glance,
     Holders,
     LastWrite,
     Misconfigured,
@@ -82,6 +83,8 @@ SCRIPTS = {
         "open",
         "holders",
         "hold",
+        "glance",
+        "set_lease",
         "upgrade",
         "append",
         "read",
@@ -148,6 +151,13 @@ class RedisStore:
     def hold(self, expected: str, holders: str, service: str = "") -> bool:
         return bool(self._run("hold", expected, holders, service))
 
+    def glance(self) -> Glance:
+        lease, head, due, now = self._run("glance")
+        return Glance(lease.decode(errors="replace"), head, float(due), _seconds(*now))
+
+    def set_lease(self, expected: str, lease: str) -> bool:
+        return bool(self._run("set_lease", expected, lease))
+
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
         self._run("upgrade", self._name, schema, epoch, entry)
 
@@ -158,10 +168,9 @@ class RedisStore:
 
     def read(self, after: int) -> Tail:
         reply = self._run("read", after, ENTRIES_AT_A_TIME, READ_BYTES_AT_A_TIME)
-        head, saved, due, (seconds, microseconds), before, last, checkpoint, *entries = reply
-        now = int(seconds) + int(microseconds) / 1e6
+        head, saved, due, now, before, last, checkpoint, *entries = reply
         marks = before.decode(errors="replace"), last.decode(errors="replace")
-        return Tail(head, saved, checkpoint or None, entries, float(due), *marks, now)
+        return Tail(head, saved, checkpoint or None, entries, float(due), *marks, _seconds(*now))
 
     def save(self, checkpoint: bytes, position: int, mark: str, trim_to: int) -> None:
         limits = TRIMMED_AT_A_TIME, WRITER_MEMORY_SECONDS
@@ -198,6 +207,10 @@ class RedisStore:
             yield
         except (redis.RedisError, OSError, TypeError) as error:  # an unknown option is the last
             raise _translated(error) from None
+
+
+def _seconds(whole: bytes, microseconds: bytes) -> float:
+    return int(whole) + int(microseconds) / 1e6
 
 
 def _client(url: str) -> redis.Redis:

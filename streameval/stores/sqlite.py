@@ -17,6 +17,7 @@ from streameval.stores.store import (
     ENTRIES_AT_A_TIME,
     GONE,
     WRITER_MEMORY_SECONDS,
+    Glance,
     Holders,
     LastWrite,
     NoFile,
@@ -47,7 +48,9 @@ TABLES = (
         monitor INTEGER, writer TEXT, sequence INTEGER NOT NULL, seen REAL NOT NULL,
         PRIMARY KEY (monitor, writer)) WITHOUT ROWID""",
 )
-# A file from before 0.3.0 gains this when it is first needed.
+# A file from before 0.3.0 gains these when they are first needed.
+LEASES = "CREATE TABLE IF NOT EXISTS leases (monitor INTEGER PRIMARY KEY, lease TEXT NOT NULL)"
+HAS_LEASES = "SELECT count(*) FROM sqlite_master WHERE name = 'leases'"
 SERVICES = """CREATE TABLE IF NOT EXISTS services (
     monitor INTEGER PRIMARY KEY, revision INTEGER NOT NULL DEFAULT 0,
     holders TEXT NOT NULL DEFAULT '', service TEXT NOT NULL DEFAULT '')"""
@@ -142,6 +145,24 @@ class SqliteStore:
         return (
             self._state(connection, f"head, ({query if self._has_services else 'NULL'})")[1] or ""
         )
+
+    def glance(self) -> Glance:
+        with self._file.reading() as connection:
+            return self._glance(connection)
+
+    def set_lease(self, expected: str, lease: str) -> bool:
+        with self._file.writing() as connection:
+            if self._glance(connection).lease != expected:
+                return False
+            connection.execute(LEASES)
+            connection.execute("REPLACE INTO leases VALUES (?, ?)", (self._number, lease))
+        return True
+
+    def _glance(self, connection: sqlite3.Connection) -> Glance:
+        head, due, has_leases = self._state(connection, f"head, due, ({HAS_LEASES})")
+        query = "SELECT lease FROM leases WHERE monitor = ?"
+        row = has_leases and connection.execute(query, (self._number,)).fetchone()
+        return Glance(row[0] if row else "", head, due)
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
         with self._file.writing() as connection:

@@ -76,6 +76,17 @@ class Holders(NamedTuple):
     """Real time, by the store's clock."""
 
 
+class Glance(NamedTuple):
+    """What a process that does not read the log sees of it."""
+
+    lease: str
+    """As text that the store does not read."""
+    head: int
+    due: float
+    time: float | None = None
+    """By the store's clock, if it has one of its own."""
+
+
 class Write(NamedTuple):
     """One write. The store applies each (writer, sequence) once, however often it is sent."""
 
@@ -149,6 +160,11 @@ class Store(Protocol):
 
     def hold(self, expected: str, holders: str, service: str = "") -> bool:
         """Replace the holders, and the service if one is given, unless they are not as expected."""
+
+    def glance(self) -> Glance: ...
+
+    def set_lease(self, expected: str, lease: str) -> bool:
+        """Replace the lease, unless it is not as expected."""
 
     def upgrade(self, schema: str, epoch: str, entry: bytes) -> None:
         """Replace the schema and the epoch, and log an entry, all or nothing. Open it again."""
