@@ -86,7 +86,8 @@ def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:
 
     with Spool() as spool:
         file = LogFile(spool, settings, labels_only=True)
-        file.settle(find_classes(file.class_columns, settings, scored=False))
+        file.settle(classes := find_classes(file.class_columns, settings, scored=False))
+        file.notes += classes.notes
         # A file may be sorted by class, which the alarm would take for a fall. An id's rows keep
         # their order, for the sake of corrections.
         timed = Role.LABEL_TIME in file.columns
@@ -96,6 +97,7 @@ def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:
         for batch in query(sql, labels=file.labels()):
             record_labels(monitor, batch)
             sent += len(batch)
+            example = batch[Role.ID][0].as_py()
     change = [new - old for new, old in zip(join_counts(monitor), before, strict=True)]
     results = {result: change[place] for result, place in _RESULTS.items()}
     counts = {
@@ -106,6 +108,13 @@ def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:
         "empty": file.rows - file.bad_rows.count - sent,
         "bad": file.bad_rows.count,
     }
+    if 2 * counts["waited"] > sent:
+        file.notes.append(
+            f"Most labels match no prediction. Most likely column {file.columns[Role.ID]!r}, with "
+            f"ids such as {example!r}, does not hold the ids that the service records (--id names "
+            "another), or those predictions are older than label_timeout, or max_pending has "
+            "pushed them out."
+        )
     if sum(change[place] for place in _LABEL_COUNTS) != sent:
         file.notes.append(
             "Other processes recorded labels meanwhile, and the counts include those."

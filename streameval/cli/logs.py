@@ -2,14 +2,14 @@
 
 import argparse
 import io
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import fields
 from importlib.util import find_spec
 
 from streameval.cli.output import CommandError
 from streameval.replay.options import ReplayOptions, Role
 
-FORMATS = "CSV, TSV, JSON Lines or Parquet; several files, a folder, or - for stdin"
+FORMATS = "CSV, TSV, JSON or Parquet; several files, a folder, a Delta table, or - for stdin"
 
 _EXTRA = ("pyarrow", "duckdb", "chardet", "xopen", "dateutil", "rich")
 _TIME_FORMATS = ("s", "ms", "us", "ns", "excel")
@@ -25,12 +25,15 @@ _CONTENTS = {
 
 
 def add_reading_arguments(
-    parser: argparse.ArgumentParser, roles: Iterable[Role]
+    parser: argparse.ArgumentParser, roles: Collection[Role]
 ) -> "argparse._ArgumentGroup":
     reading = parser.add_argument_group("reading the files")
     add = reading.add_argument
     for role in roles:
         add(role.flag, metavar="COLUMN", help=f"the column of {_CONTENTS[role]}")
+    if Role.SCORE in roles:
+        add("--confidence", metavar="COLUMN", help="or of probabilities of the predicted class")
+    add("--label", metavar="VALUE", help="the label of every row of labels, as for chargebacks")
     add("--ignore", action="append", default=[], metavar="COLUMN", help="do not take this column")
     add_order = reading.add_mutually_exclusive_group().add_argument
     add_order("--day-first", action="store_const", const=True, help="01/02 is 1 February")
@@ -47,6 +50,11 @@ def settings_from(arguments: argparse.Namespace) -> ReplayOptions:
     """Each setting comes from the argument of its name."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     columns = {role: given[role] for role in Role if given.get(role)}
+    for flag, role in (("confidence", Role.SCORE), ("label", Role.TRUTH)):
+        if flag in given and role in columns:
+            raise CommandError(f"pass --{flag} or {role.flag}, not both.")
+    if "confidence" in given:
+        columns[Role.SCORE], given["is_confidence"] = given["confidence"], True
     names = given.keys() & {each.name for each in fields(ReplayOptions)}
     return ReplayOptions(columns=columns, **{name: given[name] for name in names})
 

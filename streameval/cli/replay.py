@@ -71,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--fail-on-alarm", action="store_true", help="exit with 1 if the alarm ever opens")
 
-    add = logs.add_reading_arguments(parser, Role).add_argument
+    add = logs.add_reading_arguments(parser, list(Role)).add_argument
     add("--label-id", metavar="COLUMN", help="the label file's column of ids, if it differs")
     add("--classes", type=_items, default=(), metavar="A,B,C", help="any other value is a bad row")
     add("--drop-duplicates", action="store_true", help="in one file, keep each id's first row")
@@ -102,6 +102,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_flags(arguments: argparse.Namespace) -> None:
     if arguments.costs and arguments.costs.per_unit_amount and not arguments.amount:
         raise CommandError("a --cost by amount needs --amount COLUMN.")
+    if arguments.label is not None and not arguments.labels:
+        raise CommandError("--label VALUE is for the rows of --labels FILE.")
     if arguments.store or arguments.model:
         stored.settle_store(arguments)
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from streameval.replay.errors import ReplayError, quoted
+from streameval.replay.errors import ReplayError, quoted_name
 from streameval.replay.options import Role
 
 # The role's own name comes first, and wins over the rest.
@@ -41,6 +41,22 @@ _ROLES = {
 }
 
 
+def role_of(name: str) -> Role | None:
+    return _ROLES.get(normalised(name))
+
+
+def split_class(name: str, stem: str | None) -> tuple[str, str] | None:
+    """The stem and the class of a name such as `pred_proba_2`, `p0` or `P(spam)`."""
+    if role_of(name):
+        return None
+    for gap in reversed(list(re.finditer(r"[\W_]+|(?<=[A-Za-z])(?=\d)", name[:200]))):
+        start, rest = normalised(name[: gap.start()]), name[gap.end() :].rstrip(")]")
+        is_usual = start == "p" or _ROLES.get(start) in (Role.PREDICTION, Role.SCORE)
+        if rest and (start == normalised(stem) if stem else is_usual):
+            return start, re.sub(r"^(class|label)[\W_]+(?=.)", "", rest)
+    return None
+
+
 def rate_header(names: Sequence[str], expected: Iterable[str]) -> int:
     """How many of the columns that we look for a line would name, if it were the header."""
     found = set(map(normalised, set(names)))
@@ -70,20 +86,36 @@ class Header:
         matches = [column for column in self._names if column == name] or self.like(name)
         if not matches:
             remedy = f"Give {flag} one of these" if flag else "Each file needs the first's columns"
-            raise self.lacks(f"column {quoted(name)}", remedy)
+            raise self.lacks(f"column {quoted_name(name)}", remedy)
         return self._only(matches, flag or "the same name in each file")
 
     def like(self, name: str) -> list[str]:
-        return self._by_normalised.get(normalised(name), [])
+        """A path may or may not name the only item of a list, as in `predictions.0.label`."""
+        spellings = map(normalised, (name, re.sub(r"\.0(?=\.|$)|\[0\]", "", name)))
+        return next(filter(None, map(self._by_normalised.get, spellings)), [])
+
+    def by_class(self, stem: str | None, taken: Iterable[str] = ()) -> dict[str, str]:
+        """Columns such as `prob_ham` and `prob_spam`, by class. Their stem may be given."""
+        groups: dict[str, dict[str, str]] = {}
+        for name in self.free(self._names, taken):
+            if split := split_class(name, stem):
+                groups.setdefault(split[0], {})[split[1]] = name
+        found = [group for group in groups.values() if len(group) > 1]
+        if len(found) > 1:
+            self._only([next(iter(group.values())) for group in found], "--score STEM")
+        return found[0] if found else {}
+
+    def free(self, names: Iterable[str] | None, taken: Iterable[str]) -> list[str]:
+        """Those of some columns, or of all, that are neither taken nor ignored."""
+        passed = self._ignored.union(map(normalised, taken), [""])
+        return [n for n in (self._names if names is None else names) if normalised(n) not in passed]
 
     def unused(self, taken: Iterable[str], *roles: Role) -> list[str]:
         """The columns that are not taken or ignored, though their names suggest one of `roles`."""
-        passed = self._ignored.union(map(normalised, taken))
-        free = (name for name in self._names if normalised(name) not in passed)
-        return [name for name in free if _ROLES.get(normalised(name)) in roles]
+        return [name for name in self.free(None, taken) if role_of(name) in roles]
 
     def lacks(self, what: str, remedy: str) -> ReplayError:
-        shown = ", ".join(quoted(name, 30) for name in self._names[:30])
+        shown = ", ".join(quoted_name(name) for name in self._names[:30])
         more = ", ..." if len(self._names) > 30 else ""
         return ReplayError(f"{self._file} has no {what}. Its columns are {shown}{more}. {remedy}.")
 
@@ -104,8 +136,7 @@ class Header:
         if len(matches) == 1:
             return matches[0]
         if len(set(matches)) == 1:
-            raise ReplayError(
-                f"{self._file} has {len(matches)} columns called {quoted(matches[0])}. Rename one."
-            )
-        choices = " or ".join(map(quoted, matches[:10]))
+            name = quoted_name(matches[0])
+            raise ReplayError(f"{self._file} has {len(matches)} columns called {name}. Rename one.")
+        choices = " or ".join(map(quoted_name, matches[:10]))
         raise ReplayError(f"{self._file}: the column could be {choices}. Say which with {flag}.")

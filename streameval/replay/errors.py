@@ -17,16 +17,29 @@ class EmptyFile(ReplayError):
     """Among several files, such as the parts that Spark writes, this is no problem."""
 
 
+class OpenQuote(ReplayError):
+    """A quote on this row is not closed. If it `may_close`, the text ran out first."""
+
+    def __init__(self, message: str, row: int, may_close: bool) -> None:
+        super().__init__(message)
+        self.row, self.may_close = row, may_close
+
+
 def quoted(value: object, limit: int = 60) -> str:
     """A user's value, made short and harmless enough for a message."""
     text = str(value)
     return repr(text if len(text) <= limit else text[:limit] + "...")
 
 
+def quoted_name(column: str) -> str:
+    """A column's name, which has to be whole to be given to a flag."""
+    return quoted(column, 1_000)
+
+
 def not_single(column: str, content: object) -> str:
     return (
-        f"column {quoted(column)} holds {quoted(content)}, and not single values (--score takes "
-        "a probability for each class, and --ignore leaves a column out)"
+        f"column {quoted_name(column)} holds {quoted(content)}, and not single values (--score "
+        "takes a probability for each class, and --ignore leaves a column out)"
     )
 
 

@@ -1,16 +1,20 @@
 """A log loaded into a stored monitor, with its own times."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 import streameval as se
 from streameval.backends.lookup import UnknownMonitor
+from streameval.event import OTHER_VALUE
 from streameval.replay.cells.classes import NO_CLASS
+from streameval.replay.cells.ids import SliceSpelling
 from streameval.replay.errors import ReplayError
 from streameval.replay.log import Log
 from streameval.replay.options import ReplayOptions, Role
@@ -53,22 +57,38 @@ def as_stored(settings: ReplayOptions, monitor: se.Monitor) -> ReplayOptions:
     )
 
 
+def class_values(names: Sequence[str]) -> Sequence[Hashable]:
+    """The classes of a monitor that flags make."""
+    return list(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else names
+
+
+def slice_spellings(monitor: se.Monitor) -> dict[str, SliceSpelling]:
+    def stored(position: int) -> list[str]:
+        return [values[position] for values in monitor.slices()]
+
+    return {name: SliceSpelling(partial(stored, i)) for i, name in enumerate(monitor.settings.by)}
+
+
 def load_history(
     log: Log, settings: ReplayOptions, window: int | str, stored: se.Monitor | None
 ) -> None:
     """Without a `stored` monitor, the flags make one."""
-    names = log.classes.names
-    classes = list(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else names
-    arguments = monitor_settings(log, settings, classes, window)
+    arguments = monitor_settings(log.classes, settings, class_values(log.classes.names), window)
     arguments["relabel"] = settings.relabel
     with (
         explaining_refusals(),
         stored
         or se.Monitor(settings.model, store=settings.store, by=settings.by, **arguments) as monitor,
     ):
+        spellings = slice_spellings(monitor)
+        vocabularies = zip(spellings.items(), log.predictions.slicings.values(), strict=True)
+        slices = {
+            name: np.array([*map(spell, vocabulary.codes), OTHER_VALUE], object)
+            for (name, spell), vocabulary in vocabularies
+        }
         for batch in log.events():
             is_label = batch[Role.TRUTH].to_numpy() != NO_CLASS
-            _record_predictions(monitor, batch.filter(~is_label), log)
+            _record_predictions(monitor, batch.filter(~is_label), log, slices)
             record_labels(monitor, batch.filter(is_label))
 
 
@@ -79,14 +99,15 @@ def record_labels(monitor: se.Monitor, batch: pa.RecordBatch) -> None:
     monitor.flush(FLUSH_SECONDS)
 
 
-def _record_predictions(monitor: se.Monitor, batch: pa.RecordBatch, log: Log) -> None:
+def _record_predictions(
+    monitor: se.Monitor, batch: pa.RecordBatch, log: Log, slices: dict[str, Any]
+) -> None:
     said = predictions_in(batch, log)
     if said["y_pred"] is not None:
         said["y_pred"] = _classes(monitor, batch[Role.PREDICTION])
-    vocabularies = zip(monitor.settings.by, log.predictions.slicings.values(), strict=True)
     by = {
-        name: np.array(vocabulary.texts(), object)[batch[slice_key(position)].to_numpy()]
-        for position, (name, vocabulary) in enumerate(vocabularies)
+        name: texts[batch[slice_key(position)].to_numpy()]
+        for position, (name, texts) in enumerate(slices.items())
     }
     times = batch[Role.TIME].to_numpy()
     monitor.record_predictions(batch[Role.ID], **said, timestamp=times, by=by or None)

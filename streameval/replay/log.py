@@ -10,11 +10,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.replay.cells.classes import NO_CLASS, find_classes
-from streameval.replay.errors import ReplayError, quoted
+from streameval.replay.errors import ReplayError, quoted, quoted_name
 from streameval.replay.join import find_repeats, ids_rise, join, zeros_were_lost
 from streameval.replay.options import ReplayOptions, Role
-from streameval.replay.reading import ROW, LogFile, replaced
+from streameval.replay.reading import ROW, LogFile, is_bare_label, replaced
 from streameval.replay.spool import query
+
+_FEWEST_CONFIDENCES = 4  # fewer scores may all be high by chance
 
 
 class LabelCounts(NamedTuple):
@@ -44,12 +46,22 @@ class Log:
         self.classes = find_classes(class_columns, settings, scored=self.scored)
         for file in files:
             file.settle(self.classes)
-        self.notes = [note for file in files for note in file.notes]
+        self.notes = [*(note for file in files for note in file.notes), *self.classes.notes]
+        if not labels and _holds_events(predictions):
+            self.predictions, self.labels = predictions, labels = predictions.split()
+            self.notes.append("Rows with a label and no prediction were joined to the rest by id.")
+        if settings.label is not None and self.classes.default_label is None:
+            self.notes.append(
+                "Every label is the same, and predictions without one do not count. "
+                "--default-label gives them the other."
+            )
         self.size = self._good_rows = predictions.rows - predictions.bad_rows.count
         if not self.size:
             raise ReplayError(f"no row can be read. {predictions.bad_rows.example}.")
         if self.scored:
             self._check_scores_apply()
+        if self.scored and not settings.is_confidence:
+            self._check_for_confidences(Role.SCORE not in settings.columns)
 
         self.drops_duplicates = bool(
             labels or settings.drop_duplicates or settings.relabel or self.has_label_times
@@ -139,13 +151,14 @@ class Log:
         self._truth, filled, matched, unmatched = join(
             self.predictions.with_ids(), self.repeats, labels, last_counts=relabel
         )
-        if unmatched and not matched:
+        if unmatched > matched:
             ours, theirs = (
                 quoted(next(filter(len, each))[Role.ID][0])
                 for each in (self.predictions.with_ids(), file.labels())
             )
             self.notes.append(
-                f"No label matched: a prediction's id is {ours}, and a label's is {theirs}. "
+                f"{'Most labels match no prediction' if matched else 'No label matched'}: "
+                f"a prediction's id is {ours}, and a label's is {theirs}. "
                 "--id and --label-id name the columns to join."
             )
         bad, repeated = file.bad_rows.count, filled - matched - unmatched
@@ -153,22 +166,60 @@ class Log:
 
     def _check_scores_apply(self) -> None:
         file, names = self.predictions, self.classes.names
-        column = quoted(file.columns[Role.SCORE])
+        column = quoted_name(file.columns[Role.SCORE])
         if len(names) == 2 and file.has_long_lists:
             raise ReplayError(
                 f"{file.name}: column {column} has lists of more than two scores, but the log has "
                 "two classes. List them all with --classes, or leave the column out with --ignore."
             )
         if len(names) == 2 and file.has_lists:
+            first, second = names[file.scored_first], names[1 - file.scored_first]
+            hint = "" if file.probabilities.order else "; --classes gives another order"
             self.notes.append(
-                f"The lists in column {column} were taken to score {quoted(names[0])} and then "
-                f"{quoted(names[1])}; --classes gives another order."
+                f"The lists in column {column} were taken to score {quoted(first)} and then "
+                f"{quoted(second)}{hint}."
             )
         if len(names) > 2 and Role.PREDICTION not in file.columns:
             raise ReplayError(
                 f"{file.name}: the scores in column {column} can decide only between two classes. "
-                "Name a column of predictions with --y-pred."
+                "Name a column of predictions with --y-pred or, for lists, their order with "
+                "--classes."
             )
         if len(names) > 2:
             self.scored = False
-            self.notes.append(f"Column {column} is not used: scores are for two classes.")
+            if file.columns[Role.PREDICTION] in file.probabilities.sources:
+                self.notes.append(f"Column {column} is not used: scores are for two classes.")
+
+    def _check_for_confidences(self, is_guessed: bool) -> None:
+        """PyCaret and others write the predicted class, and the confidence in that."""
+        file, scores = self.predictions, 0
+        for batch in file.good_rows():
+            values = batch[Role.SCORE].to_numpy()
+            if (values < 0.5).any():
+                return
+            scores += int(np.count_nonzero(values > 0.5))
+        if scores < _FEWEST_CONFIDENCES or file.has_lists:
+            return
+        column = quoted_name(file.columns[Role.SCORE])
+        doubt = f"score in column {column} is 0.5 or more, so it may be the confidence in the"
+        if is_guessed and file.left_over and Role.PREDICTION not in file.columns:
+            spare = " or ".join(map(quoted_name, file.left_over[:5]))
+            truth = file.columns.get(Role.TRUTH)
+            mix_up = f", and {quoted_name(truth)} may be mixed up with it" if truth else ""
+            raise ReplayError(
+                f"{file.name}: every {doubt} predicted class. Column {spare} is left over{mix_up}. "
+                f"If so, pass --y-true COLUMN --y-pred COLUMN --confidence {column}. If it is the "
+                f"probability of the positive class, pass --score {column}."
+            )
+        self.notes.append(f"Every {doubt} predicted class. If so, name it with --confidence.")
+
+
+def _holds_events(file: LogFile) -> bool:
+    """Whether labels come in rows of their own. Otherwise, such rows are abstentions."""
+    if file.has_timeless_labels or Role.ID not in file.columns:
+        return file.has_timeless_labels
+    if not any(is_bare_label(batch).any() for batch in file.good_rows()):
+        return False
+    rows = (pa.record_batch({"id": b[Role.ID], "bare": is_bare_label(b)}) for b in file.with_ids())
+    sql = "SELECT id FROM log GROUP BY id HAVING min(bare) != max(bare) LIMIT 1"
+    return sum(map(len, query(sql, log=rows))) > 0

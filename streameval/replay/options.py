@@ -33,6 +33,8 @@ class ReplayOptions:
 
     encoding: str | None = None
     columns: Mapping[Role, str] = field(default_factory=dict)
+    is_confidence: bool = False  # whether the score is the predicted class's
+    label: str | None = None
     label_id: str | None = None
     ignore: Sequence[str] = ()
     classes: Sequence[str] = ()

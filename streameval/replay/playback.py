@@ -16,7 +16,7 @@ import streameval as se
 from streameval.codes import EVICTED, EXPIRED, LABELS, PENDING
 from streameval.durations import parse_duration
 from streameval.errors import logger
-from streameval.replay.cells.classes import NO_CLASS
+from streameval.replay.cells.classes import NO_CLASS, Classes
 from streameval.replay.errors import ROWS_PER_FILE, ReplayError
 from streameval.replay.log import Log
 from streameval.replay.options import ReplayOptions, Role
@@ -92,7 +92,11 @@ class Playback:
         try:
             self.monitor = se.Monitor(
                 _NAME,
-                **monitor_settings(log, settings, range(len(log.classes.names)), self.window),
+                **monitor_settings(
+                    log.classes, settings, range(len(log.classes.names)), self.window
+                ),
+                # Without label times the log has applied the corrections already.
+                relabel=settings.relabel and log.has_label_times,
                 by=self._slicings,
                 max_slices=_count_slices(log),
                 max_pending=min(MAX_PENDING, log.size + (log.labels.rows if log.labels else 0)),
@@ -271,10 +275,10 @@ class Playback:
 
 
 def monitor_settings(
-    log: Log, settings: ReplayOptions, classes: Sequence[Hashable], window: int | str
+    found: Classes, settings: ReplayOptions, classes: Sequence[Hashable], window: int | str
 ) -> dict[str, Any]:
-    """The arguments of a `Monitor` that the flags give. `classes` stand for the log's, in order."""
-    positive, default = log.classes.positive, log.classes.default_label
+    """The arguments of a `Monitor` that the flags give. `classes` stand for those `found`."""
+    positive, default = found.positive, found.default_label
     return {
         "classes": classes,
         "positive": None if positive is None else classes[positive],
@@ -285,8 +289,6 @@ def monitor_settings(
         "alarm": se.RecallDrop(settings.reference, tolerance=settings.tolerance),
         "feedback": settings.feedback,
         "label_timeout": settings.label_timeout,
-        # Without label times the log has applied the corrections already.
-        "relabel": settings.relabel and log.has_label_times,
         "registry": None,
     }
 

@@ -1,11 +1,12 @@
 """One pass over a log's files: find the columns, check each row, and keep the values in a spool."""
 
+import copy
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +15,29 @@ import pyarrow.compute as pc
 from streameval.codes import MAX_SECONDS_AHEAD
 from streameval.replay.cells.classes import BAD_CLASS, NO_CLASS, ClassColumn, Classes
 from streameval.replay.cells.ids import parse_ids, without_leading_zeros
-from streameval.replay.cells.numbers import parse_amounts, parse_scores, split_lists
+from streameval.replay.cells.numbers import (
+    from_confidence,
+    parse_amounts,
+    parse_scores,
+    split_lists,
+)
 from streameval.replay.cells.text import as_mask, as_text, is_missing
 from streameval.replay.cells.times import TimeColumn, with_dates
 from streameval.replay.cells.vocabulary import Vocabulary
-from streameval.replay.columns import Header, normalised, rate_header
-from streameval.replay.errors import ROWS_PER_FILE, BadRows, EmptyFile, ReplayError, quoted
+from streameval.replay.columns import Header, rate_header
+from streameval.replay.errors import (
+    ROWS_PER_FILE,
+    BadRows,
+    EmptyFile,
+    ReplayError,
+    quoted,
+    quoted_name,
+)
 from streameval.replay.files import open_table
 from streameval.replay.files.source import Source, find_sources
 from streameval.replay.files.table import FileTable, Rows
 from streameval.replay.options import ReplayOptions, Role
+from streameval.replay.probabilities import Probabilities, choose_columns
 from streameval.replay.progress import progress_bar
 from streameval.replay.spool import Spool
 
@@ -33,7 +47,9 @@ _MAX_NOTES = 10  # or each of a thousand files might say the same
 # A spooled batch has a column for each role that the file fills, one for each slicing, and this.
 ROW = "row"
 _OTHER = "other_"  # before a role: its times with the month first, or the first score of a list
-_EXPECTED = {
+_LABEL_ROLES = (Role.ID, Role.TRUTH, Role.LABEL_TIME)
+_EVERY_LABEL = "--label"  # the column that this flag gives a file of labels
+EXPECTED = {
     Role.ID: "an id",
     Role.SCORE: "a probability from 0 to 1 (see --score and --ignore)",
     Role.AMOUNT: "an amount of 0 or more, such as 1234.50 (1,234 could be either of two)",
@@ -71,6 +87,8 @@ class LogFile:
         self.columns: dict[Role, str] = {}
         self.notes: list[str] = []
         self.has_lists = self.has_long_lists = self.strips_zeros = False
+        self.has_timeless_labels = False
+        self._side: Role | None = None
         self._read(sources)
         if not self.columns:
             raise ReplayError(f"{self.name} is empty.")
@@ -82,6 +100,13 @@ class LogFile:
     def settle(self, classes: Classes) -> None:
         """Take the log's classes, and finish checking the rows."""
         self._classes = classes
+        self.scored_first = classes.scored_first
+        if self.has_lists and len(classes.names) == 2:
+            named = list(map(classes.position_of, self.probabilities.order))
+            try:
+                self.scored_first = self.probabilities.first_is(named, classes.scored_first)
+            except ValueError as error:
+                raise ReplayError(f"{self.name}: {error}.") from None
         problem = "the label has no time (only the --default-label needs none)"
         for batch, _, timeless in self._judged() if Role.LABEL_TIME in self.columns else ():
             self.bad_rows.add_where(timeless, batch[ROW].to_numpy(), lambda _: problem)
@@ -95,7 +120,22 @@ class LogFile:
             self.notes.append(f"One of the rows skipped: {self.bad_rows.example}.")
 
     def good_rows(self) -> Iterator[pa.RecordBatch]:
-        return (batch.filter(~bad) if bad.any() else batch for batch, bad, _ in self._judged())
+        for batch, left_out, _ in self._judged():
+            if self._side == Role.PREDICTION:
+                left_out = left_out | is_bare_label(batch)
+            elif self._side == Role.TRUTH:
+                left_out = left_out | (batch[Role.TRUTH].to_numpy() == NO_CLASS)
+            yield batch.filter(~left_out) if left_out.any() else batch
+
+    def split(self) -> tuple[Self, Self]:
+        """A log of events as one of predictions and one of labels. A row may be in both."""
+        predictions, labels = copy.copy(self), copy.copy(self)
+        predictions._side, labels._side = Role.PREDICTION, Role.TRUTH
+        labels.bad_rows = BadRows(self.bad_rows.files, skip=True)
+        labels.columns = {k: v for k, v in self.columns.items() if k in _LABEL_ROLES}
+        for side in (predictions, labels):
+            side.rows = side.bad_rows.count + sum(map(len, side.good_rows()))
+        return predictions, labels
 
     def with_ids(self) -> Iterator[pa.RecordBatch]:
         """The good rows with their ids as text. A row with no id gets one that no other has."""
@@ -115,7 +155,7 @@ class LogFile:
     def _judged(self) -> Iterator[tuple[pa.RecordBatch, Any, Any]]:
         """Each batch, which of its rows are bad, and which of those have a label with no time."""
         classes = self._classes
-        others = [*self._month_first, *[Role.SCORE] * (classes.positive == 0)]
+        others = [*self._month_first, *[Role.SCORE] * (classes.positive == self.scored_first)]
         for batch in self._spool:
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             for role in Role:
@@ -126,6 +166,9 @@ class LogFile:
                 spellings = columns[column.role].to_numpy()
                 columns[column.role] = classes.by_spelling[column.role].take(spellings)
                 bad = bad | (columns[column.role] == BAD_CLASS)
+            if self._settings.is_confidence and Role.SCORE in columns:
+                scores, predicted = columns[Role.SCORE].to_numpy(), columns[Role.PREDICTION]
+                columns[Role.SCORE] = from_confidence(scores, predicted, classes.positive)
             if Role.LABEL_TIME in columns:
                 said = (columns[Role.TRUTH] >= 0) & (columns[Role.TRUTH] != classes.default_label)
                 timeless = said & np.isnan(columns[Role.LABEL_TIME].to_numpy())
@@ -154,23 +197,22 @@ class LogFile:
     def _rows_of(self, source: Source, table: FileTable) -> Iterator[Rows]:
         """A file's rows, under the first file's names for the columns."""
         constants = {k: v for k, v in source.partition.items() if k not in table.names}
+        if self._labels_only and self._settings.label is not None:
+            constants[_EVERY_LABEL] = self._settings.label
         header = Header(source.name, [*table.names, *constants], self._settings.ignore)
         if not self.columns:
             self._prepare(header)
-        wanted = [*self.columns.values(), *self.slicings, *self._dates]
+        wanted = [*self.probabilities.sources, *self.slicings, *self._dates]
         names = {name: header.named(name, None) for name in wanted}
-        score = self.columns.get(Role.SCORE, "")
-        # A list under the bare name "score" may be of anything, such as logits or the top three.
-        may_list = Role.SCORE in self._settings.columns or normalised(score) != Role.SCORE
         stored = [name for name in dict.fromkeys(names.values()) if name not in constants]
-        for rows in table.read(stored, names.get(score) if may_list else None):
+        for rows in table.read(stored, {names[name] for name in self.probabilities.lists}):
             cells = {k: pa.repeat(v, len(rows.numbers)) for k, v in constants.items()}
             cells.update(rows.cells)
             yield rows._replace(cells={name: cells[here] for name, here in names.items()})
 
     def _prepare(self, header: Header) -> None:
         settings = self._settings
-        self.columns = _choose_columns(header, settings, labels_only=self._labels_only)
+        self.columns, self.probabilities = _choose_columns(header, settings, self._labels_only)
         self.class_columns = [
             ClassColumn(self.columns[role], role, self.bad_rows)
             for role in (Role.TRUTH, Role.PREDICTION)
@@ -184,21 +226,23 @@ class LogFile:
             if role in self.columns
         }
         self._dates = header.like("date")[:1] if self._times else []
-        taken = [*self.columns.values(), *self.slicings]
+        taken = [*self.probabilities.sources, *self.slicings]
+        self.left_over = header.free(None, [*taken, *self._dates])
         if not self._labels_only:
             self.notes += [
-                f"Column {quoted(name)} is not used. If it has predictions, name it with --y-pred "
-                "or --score."
+                f"Column {quoted_name(name)} is not used. If it has predictions, name it with "
+                "--y-pred or --score."
                 for name in header.unused(taken, Role.TRUTH, Role.PREDICTION, Role.SCORE)
             ]
         elif not self._times:
             self.notes += [
-                f"Column {quoted(name)} is not used. If it says when each label came, name it with "
-                "--label-time."
+                f"Column {quoted_name(name)} is not used. If it says when each label came, name it "
+                "with --label-time."
                 for name in header.unused(taken, Role.TIME)
             ]
 
     def _keep(self, rows: Rows, offset: int) -> None:
+        rows = self.probabilities.complete(rows)
         for row, fault in rows.malformed:
             self.bad_rows.add(offset + row, fault)
         if len(rows.numbers):
@@ -210,9 +254,9 @@ class LogFile:
 
         def problem(role: Role, position: int) -> str:
             cell = quoted(as_text(rows.cells[self.columns[role]])[position].as_py())
-            return f"{cell} in column {quoted(self.columns[role])} is not {_EXPECTED[role]}"
+            return f"{cell} in column {quoted_name(self.columns[role])} is not {EXPECTED[role]}"
 
-        for role in filter(self.columns.__contains__, _EXPECTED):
+        for role in filter(self.columns.__contains__, EXPECTED):
             values[role], other, bad = self._parse_column(role, rows)
             if other is not None:
                 values[_OTHER + role] = other
@@ -249,29 +293,64 @@ class LogFile:
             first_scores, first_bad = parse_scores(first, self._settings.threshold)
             return scores, first_scores, bad | first_bad
         # A label that has not come has no time.
-        absent = is_missing(cells) if role == Role.LABEL_TIME else np.False_
+        absent = is_missing(cells) if role == Role.LABEL_TIME else self._timeless_labels(rows)
         if self._dates:
             cells = with_dates(cells, rows.cells[self._dates[0]])
         seconds, if_month_first = self._times[role].parse(cells, rows.numbers, absent)
         return seconds, if_month_first, np.isnan(seconds) & ~absent
 
+    def _timeless_labels(self, rows: Rows) -> Any:
+        """In a log of events, a label needs no time of a prediction."""
+        cells = {role: rows.cells[name] for role, name in self.columns.items()}
+        times = cells[Role.TIME]
+        has_gaps = times.null_count or (
+            times.type == pa.string() and pc.any(pc.equal(times, "")).as_py()
+        )
+        if not (has_gaps and {Role.ID, Role.TRUTH} <= cells.keys()):
+            return np.False_
+        lacking = [
+            cells[role] for role in (Role.TIME, Role.PREDICTION, Role.SCORE) if role in cells
+        ]
+        found = np.logical_and.reduce(list(map(is_missing, lacking))) & ~is_missing(
+            cells[Role.TRUTH]
+        )
+        self.has_timeless_labels |= bool(found.any())
+        return found
+
+
+def is_bare_label(batch: pa.RecordBatch) -> Any:
+    """Which rows have a label and no prediction, or are labels without a prediction's time."""
+    names = batch.schema.names
+    bare = batch[Role.TRUTH].to_numpy() != NO_CLASS
+    if Role.PREDICTION in names:
+        bare &= batch[Role.PREDICTION].to_numpy() == NO_CLASS
+    if Role.SCORE in names:
+        bare &= np.isnan(batch[Role.SCORE].to_numpy())
+    return bare | np.isnan(batch[Role.TIME].to_numpy()) if Role.TIME in names else bare
+
 
 def _choose_columns(
-    header: Header, settings: ReplayOptions, *, labels_only: bool
-) -> dict[Role, str]:
+    header: Header, settings: ReplayOptions, labels_only: bool
+) -> tuple[dict[Role, str], Probabilities]:
     named = dict(settings.columns)
     of_labels = [Role.TRUTH, Role.LABEL_TIME]
     if labels_only:
-        roles = [Role.ID, *of_labels]
+        roles = list(_LABEL_ROLES)
+        if settings.label is not None:
+            named[Role.TRUTH] = _EVERY_LABEL
         if settings.label_id:
             named[Role.ID] = header.named(settings.label_id, "--label-id")
     else:
         roles = [role for role in Role if role not in of_labels or not settings.labels]
-    columns = header.assign(roles, named)
+    columns, probabilities = choose_columns(header, roles, named, settings)
+    if settings.is_confidence and not labels_only and Role.PREDICTION not in columns:
+        raise header.lacks("column of predicted classes for --confidence", "Name one with --y-pred")
     if not labels_only and not columns.keys() & {Role.PREDICTION, Role.SCORE}:
         raise header.lacks("column of predictions", "Name one with --y-pred or --score")
     if Role.TRUTH in roles and Role.TRUTH not in columns:
-        other_file = "" if labels_only else ", or give a file of labels with --labels"
+        other_file = ", or give a file of labels with --labels"
+        if labels_only:
+            other_file = ", or give every row one label, as with --label 1"
         raise header.lacks("column of labels", f"Name one with --y-true{other_file}")
     if Role.ID not in columns and (settings.labels or settings.drop_duplicates or settings.store):
         flag = "--label-id" if labels_only and settings.predictions else "--id"
@@ -279,4 +358,4 @@ def _choose_columns(
     needs_times = Role.LABEL_TIME in named or settings.feedback or settings.store
     if Role.TIME in roles and Role.TIME not in columns and needs_times:
         raise header.lacks("column of the predictions' times", "Name one with --time")
-    return columns
+    return columns, probabilities

@@ -78,7 +78,7 @@ def test_none_is_a_class_when_both_columns_say_it_among_words(replay):
     assert (result["classes"], result["n"]) == (["high", "low", "none"], 3)
 
 
-@pytest.mark.parametrize("stray", ["maybe", "?", "0.7", "7"])
+@pytest.mark.parametrize("stray", ["maybe", "0.7", "7"])
 def test_a_stray_value_does_not_become_a_third_class(replay, stray):
     log = pairs("1,1", "no,0", f"{stray},1")
     assert f"row 4: '{stray}' in column 'y_true' is none of the classes" in replay.refusal(log)

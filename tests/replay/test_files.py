@@ -166,7 +166,6 @@ def test_a_line_may_be_a_million_characters_and_no_more(replay):
         (FRAME.assign(score=[[0.1, 0.9]] * 10).to_parquet(), "not single values"),
         (b"PK\x03\x04...", "Excel workbook"),
         (b"\x7fELF\x02\x01\x01" + bytes(600), "not CSV, TSV, JSON Lines or Parquet"),
-        (FRAME.to_json(orient="records", indent=2), "one JSON array"),
         ('{\n"y_true": 1\n}', "a whole object on each line"),
     ],
     ids=lambda value: "",

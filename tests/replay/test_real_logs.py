@@ -190,7 +190,8 @@ def test_scores_are_read_as_a_monitor_reads_them(replay):
 
 def test_the_auc_tells_close_scores_apart(replay):
     result = replay.json("y_true,score\n0,.501\n0,.502\n1,.507\n1,.508\n")
-    assert (result["roc_auc"], result["average_precision"], result["notes"]) == (1, 1, [])
+    assert (result["roc_auc"], result["average_precision"]) == (1, 1)
+    assert [note for note in result["notes"] if "--confidence" not in note] == []
 
 
 def test_duckdb_may_not_fetch_extensions():

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count, takewhile
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from streameval.replay.cells.text import MISSING
 from streameval.replay.cells.vocabulary import Vocabulary
-from streameval.replay.errors import BadRows, ReplayError, quoted
+from streameval.replay.errors import BadRows, ReplayError, quoted, quoted_name
 from streameval.replay.options import ReplayOptions, Role
 from streameval.settings import MAX_CLASSES
 
@@ -25,6 +26,13 @@ _BOOLEANS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero"], "1"),
 }
 _MAY_BE_CLASSES = {"none", "na"}  # as in severities, and in continents
+# What stands for a label that is not known yet, in a column that alone has it.
+_PLACEHOLDER = re.compile(
+    r"\?+|-+|[.\u2013\u2014]|tb[acd]|todo|pending|unk|unknown|unlabell?ed|undefined|missing|nil"
+    r"|\(?(blank|empty)\)?|not[ _]?(known|labell?ed|reviewed|set|available)",
+    re.IGNORECASE,
+)
+_LIST_OF_ONE = re.compile(r"""\[\s*(?:'([^']*)'|"([^"]*)"|([^,\s]*))\s*\]""")
 
 
 class ClassColumn:
@@ -34,7 +42,8 @@ class ClassColumn:
         self.name = name
         self.role = role
         self.bad_rows = bad_rows
-        self._vocabulary = Vocabulary(2 * MAX_CLASSES)  # with room for the spellings of no value
+        # With room for the spellings of no value.
+        self._vocabulary = Vocabulary(2 * MAX_CLASSES, _only_item)
         self._counts = np.zeros(self._vocabulary.limit + 1, np.int64)
 
     def encode(self, cells: pa.Array, rows: NDArray[np.int64]) -> NDArray[np.int16]:
@@ -46,9 +55,9 @@ class ClassColumn:
             if len(values) > MAX_CLASSES:
                 raise ReplayError(
                     f"{self.bad_rows.place(self.first_row(values[MAX_CLASSES]))}: column "
-                    f"{quoted(self.name)} has more than {MAX_CLASSES:,} distinct values, the limit "
-                    f"for classes. Name another column with {self.role.flag}, or pass this one "
-                    "as --score if it holds probabilities."
+                    f"{quoted_name(self.name)} has more than {MAX_CLASSES:,} distinct values, the "
+                    f"limit for classes. Name another column with {self.role.flag}, or pass this "
+                    "one as --score if it holds probabilities."
                 )
         return codes
 
@@ -71,6 +80,9 @@ class Classes:
     positive: int | None
     default_label: int | None
     by_spelling: dict[Role, NDArray[np.int16]]  # a class, NO_CLASS or BAD_CLASS for each spelling
+    position_of: Callable[[str], int | None]
+    scored_first: int  # the class that a list of scores starts with, if the file does not say
+    notes: list[str]
 
     def with_default(self, truth: NDArray[np.int16]) -> NDArray[np.int16]:
         default = self.default_label
@@ -79,7 +91,7 @@ class Classes:
 
 def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored: bool) -> Classes:
     """Settle the classes, and report any other value. The caller counts the rows that hold one."""
-    spelling = _Spelling(columns, settings)
+    spelling = _Spelling([column.spellings for column in columns], settings)
     seen = [spelling.tally(column) for column in columns]
     keys = [spelling.key(name) for name in settings.classes] or _infer(seen, scored=scored)
     if settings.classes and len(set(keys) - {""}) < max(2, len(keys)):
@@ -105,7 +117,7 @@ def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored:
         for value, code in zip(column.spellings, codes, strict=True):
             if code == BAD_CLASS:
                 problem = (
-                    f"{quoted(value)} in column {quoted(column.name)} is none of the classes "
+                    f"{quoted(value)} in column {quoted_name(column.name)} is none of the classes "
                     f"{_listed(names)} (--classes names others, and --score a column of scores)"
                 )
                 column.bad_rows.add(column.first_row(value), problem, count=0)
@@ -120,16 +132,75 @@ def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored:
     default_label = position_of(settings.default_label, "--default-label")
     if default_label is None and settings.feedback == "reported" and len(keys) == 2:
         default_label = int(positive == 0)
-    return Classes(names, positive, default_label, by_spelling)
+    # Models list their classes as Python sorts them, with capitals first.
+    are_words = not settings.classes and not any(map(_NUMBER.fullmatch, names))
+    scored_first = names.index(min(names)) if are_words else 0
+    notes = spelling.remarks(columns[0])
+    if len(seen) == 2 and len(keys) > 2 and not settings.classes:
+        notes += _on_unpredicted([spelling.name(key) for key in keys if key not in seen[1]])
+    if (
+        positive is not None
+        and seen[0]
+        and not seen[0][keys[positive]]
+        and default_label != positive
+    ):
+        notes.append(
+            f"No label is the positive class, {quoted(names[positive])}. Most likely the labels "
+            "mean the opposite or are only those of one class, or --positive or --y-true is wrong."
+        )
+    return Classes(
+        names,
+        positive,
+        default_label,
+        by_spelling,
+        lambda value: positions.get(spelling.key(value)),
+        scored_first,
+        notes,
+    )
+
+
+def class_finder(settings: ReplayOptions) -> Callable[[str], int]:
+    """Gives a spelling's position among classes that are known, or NO_CLASS or BAD_CLASS."""
+    spelling = _Spelling([settings.classes] * 2, settings)
+    exact = {name: position for position, name in enumerate(settings.classes)}
+    known = {spelling.key(name): position for name, position in exact.items()} | {"": NO_CLASS}
+
+    def find(value: str) -> int:
+        other = NO_CLASS if _PLACEHOLDER.fullmatch(value := _only_item(value)) else BAD_CLASS
+        return exact[value] if value in exact else known.get(spelling.key(value), other)
+
+    return find
+
+
+def _only_item(value: str) -> str:
+    """A CSV file holds a list of one as `[1]` or `['spam']`."""
+    match = _LIST_OF_ONE.fullmatch(value)
+    is_tag = match and match[3] and not _NUMBER.fullmatch(match[3])  # such as [UNK]
+    return value if not match or is_tag else "".join(filter(None, match.groups()))
+
+
+def _on_unpredicted(names: list[str]) -> list[str]:
+    note = (
+        f"Only the labels have {_listed(tuple(names))}, which counts as a class that the model "
+        "never predicts. If it means that there is no label, empty those cells."
+    )
+    return [note] if names else []
 
 
 class _Spelling:
     """Gives the spellings of one class one key. The key of no value is empty."""
 
-    def __init__(self, columns: list[ClassColumn], settings: ReplayOptions) -> None:
+    def __init__(self, columns: list[Sequence[str]], settings: ReplayOptions) -> None:
+        """`columns` has the spellings of the labels, and then any of the predictions."""
         named = [*settings.classes, *filter(None, [settings.positive, settings.default_label])]
-        written = [value for column in columns for value in column.spellings]
-        plain = [{_plain(value) for value in column.spellings} for column in columns]
+        written = [value for column in columns for value in column]
+        plain = [{_plain(value) for value in column} for column in columns]
+        meant = set(map(_plain, named)).union(*plain[1:])
+        meant.update(b for a, b in [("+", "-"), ("known", "unknown")] if a in plain[0])
+        self._placeholders = {
+            key.lower() for key in plain[0] - meant if _PLACEHOLDER.fullmatch(key)
+        }
+        plain[0] -= self._placeholders
         # What both the model and the labels say is no slip of the pen.
         shared = set.intersection(*plain) if len(plain) > 1 else set()
         others = {key for key in set.union(*plain) - MISSING if key.lower() not in _BOOLEANS}
@@ -138,6 +209,7 @@ class _Spelling:
         has_words = any(not _NUMBER.fullmatch(key) for key in others)
         self._missing = MISSING - (_MAY_BE_CLASSES & shared if has_words else set())
         self._missing -= {name.lower() for name in named} - {""}
+        self._missing |= self._placeholders
         self._names = {self.key(value): value for value in reversed(written + named)}
 
     def key(self, value: str) -> str:
@@ -150,6 +222,14 @@ class _Spelling:
         """A number's plainest form; for any other class, its first spelling."""
         first = self._names.get(key, key)
         return key if _NUMBER.fullmatch(first) else first
+
+    def remarks(self, truth: ClassColumn) -> list[str]:
+        found = [value for value in truth.spellings if value.lower() in self._placeholders]
+        note = (
+            f"Rows with {_listed(tuple(found))} in column {quoted_name(truth.name)} count as "
+            f"unlabelled: {sum(map(truth.count, found)):,}. If it is a class, pass --classes."
+        )
+        return [note] if found else []
 
     def tally(self, column: ClassColumn) -> Counter[str]:
         counts: Counter[str] = Counter()
@@ -185,7 +265,7 @@ def _require_shared_classes(
 ) -> None:
     if len(seen) == 2 and all(seen) and not seen[0] & seen[1] and sum(map(len, seen)) > 2:
         truth, prediction = (
-            f"column {quoted(column.name)} has {_listed(tuple(map(spelling.name, counts)))}"
+            f"column {quoted_name(column.name)} has {_listed(tuple(map(spelling.name, counts)))}"
             for column, counts in zip(columns, seen, strict=True)
         )
         raise ReplayError(

@@ -31,6 +31,14 @@ def parse_scores(cells: pa.Array, threshold: float) -> _Parsed:
     return scores.clip(0, 1), ~good & ~is_missing(cells)
 
 
+def from_confidence(
+    confidences: NDArray[np.float64], predicted: NDArray[np.int16], positive: int | None
+) -> NDArray[np.float64]:
+    """The positive class's probabilities, from those of the predicted one of two classes."""
+    others = np.round(1 - confidences, 15)  # so that 0.9 leaves 0.1, and not just under
+    return np.where(predicted < 0, np.nan, np.where(predicted == positive, confidences, others))
+
+
 def split_lists(cells: pa.Array) -> tuple[pa.Array, pa.Array, bool] | None:
     """Each list's first and second item, and whether any has more. A lone value is both items."""
     if cells.type != pa.string() or not pc.any(pc.starts_with(cells, "[")).as_py():

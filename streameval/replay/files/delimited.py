@@ -6,16 +6,18 @@ module, which is slower but can say on which line each row starts and what is wr
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streameval.replay.errors import ReplayError
-from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, TextLines
+from streameval.replay.columns import role_of
+from streameval.replay.errors import OpenQuote
+from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, Lines
 from streameval.replay.files.table import Rows, trimmed
+from streameval.replay.options import Role
 
 MAX_HEADER_ROW = 100
 
@@ -24,7 +26,7 @@ _BYTES_PER_THREAD = 1 << 18
 
 
 class DelimitedTable:
-    def __init__(self, lines: TextLines, rate_header: Callable[[Sequence[str]], int]) -> None:
+    def __init__(self, lines: Lines, rate_header: Callable[[Sequence[str]], int]) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_LENGTH))
         self._lines = lines
         self.share_read = lines.share_read
@@ -33,14 +35,28 @@ class DelimitedTable:
         self._header_line = top[position]
         self._padded_quote = re.compile(f'(?:^|[\n{self._delimiter}]) +"')
         self.names: Sequence[str] = _split(self._header_line, self._delimiter)
+        self._header_cells, self._first_name = self.names, next(iter(self.names), "")
+        self.notes = lines.notes
+        if self._has_row_names([line for line in top[position + 1 :] if line.strip()]):
+            self.names = ["", *self.names]
+            self.notes.append(f"{lines.name}: each row starts with a name, which has no header.")
         self._named_width = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         self._repeated_headers = 0
-        self.notes = lines.notes
         if any(line.strip() for line in top[:position]):
             self.notes.append(f"{lines.name}: the header is row {position + 1}, under a title.")
         lines.skip(position + 1)
 
-    def read(self, columns: Sequence[str], may_list: str | None) -> Iterator[Rows]:
+    def _has_row_names(self, lines: list[str]) -> bool:
+        """As from R's `write.table`. A decimal comma in every row also makes a cell too many."""
+        rows = [_split(line, self._delimiter) for line in lines]
+        if {len(row) for row in rows} != {len(self.names) + 1} or not any(r[-1] for r in rows):
+            return False
+        is_quoted = all(line.startswith('"') for line in [self._header_line, *lines])
+        may_be_decimals = self._delimiter == "," and role_of(self.names[0]) in (Role.ID, Role.TIME)
+        are_distinct = len({row[0] for row in rows}) == len(rows)
+        return are_distinct and (is_quoted or (len(rows) > 2 and not may_be_decimals))
+
+    def read(self, columns: Sequence[str], lists: Collection[str]) -> Iterator[Rows]:
         positions = {name: self.names.index(name) for name in columns}
         for block in self._lines:
             yield self._parse_regular(block, positions) or self._parse_any(block, positions)
@@ -92,7 +108,7 @@ class DelimitedTable:
         for row, cells in self._records(block):
             if not "".join(cells).strip():
                 continue
-            if self.names[0] in cells[0] and self._is_header(cells):
+            if self._first_name in cells[0] and self._is_header(cells):
                 self._repeated_headers += 1
             elif len(cells) < width or "".join(cells[len(self.names) :]).strip():
                 malformed.append((row, f"the header has {width} cells, and this has {len(cells)}"))
@@ -106,18 +122,20 @@ class DelimitedTable:
         return Rows(np.array(numbers, np.int64), columns, malformed)
 
     def _is_header(self, cells: list[str]) -> bool:
-        return [cell.lstrip("\ufeff").strip() for cell in cells] == self.names
+        return [cell.lstrip("\ufeff").strip() for cell in cells] == self._header_cells
 
     def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row's number and cells. The last row may run on past the block."""
         row = block.first_row
         taken: list[str] = []  # the lines of the row being parsed
 
-        def open_quote() -> ReplayError:
+        def open_quote(may_close: bool = False) -> OpenQuote:
             # Not skippable: there is no telling how many rows the quote has swallowed.
-            return ReplayError(
+            return OpenQuote(
                 f"{self._lines.name}, row {row}: a quote opens here and is not properly closed "
-                f"within {MAX_LINE_LENGTH:,} characters. Close it or remove it."
+                f"within {MAX_LINE_LENGTH:,} characters. Close it or remove it.",
+                row,
+                may_close,
             )
 
         def feed() -> Iterator[str]:
@@ -127,7 +145,7 @@ class DelimitedTable:
                 line = remaining.pop() if remaining else self._lines.next_line()
                 length = len(line) + (length if taken else 0)
                 if not line or length > MAX_LINE_LENGTH + 1:
-                    raise open_quote()
+                    raise open_quote(may_close=not line)
                 taken.append(line)
                 yield line
 
@@ -156,7 +174,11 @@ def _find_header(lines: list[str], rate_header: Callable[[Sequence[str]], int]) 
         return rate_header(names), sum(map(bool, names))
 
     candidates = [(position, mark) for position in range(len(lines)) for mark in _DELIMITERS]
-    return max(candidates, key=merit)
+    best = max(candidates, key=merit)
+    if merit(best)[1] < 2:  # as R writes by default; a title would have spaces too
+        spaced = max(((position, " ") for position in range(len(lines))), key=merit)
+        return spaced if merit(spaced)[0] > 1 else best
+    return best
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Protocol
 
 import chardet
 import numpy as np
@@ -30,6 +30,22 @@ class Block(NamedTuple):
         return self.text.split("\n")[:-1]  # splitlines() would break at form feeds and the like
 
 
+class Lines(Protocol):
+    """What a table reads: a file's `TextLines`, or those that have come down a pipe."""
+
+    name: str
+    notes: list[str]
+    head: Block
+
+    def share_read(self) -> float: ...
+
+    def __iter__(self) -> Iterator[Block]: ...
+
+    def skip(self, count: int) -> None: ...
+
+    def next_line(self) -> str: ...
+
+
 class TextLines:
     """Reads a file once, from start to end. `head` is the block that iteration starts with."""
 
@@ -41,12 +57,16 @@ class TextLines:
         self.notes: list[str] = []
         if not encoding and not self._encoding.startswith("utf-8"):
             self.notes.append(f"{name} was read as {self._encoding}; --encoding names another.")
+        self.tail: list[str] = []  # the last lines, of a file that is longer than `head`
+        if self._size > MAX_LINE_LENGTH:
+            file.seek(self._size - MAX_LINE_LENGTH)
+            self.tail = file.read().decode(self._encoding, "ignore").split("\n")[1:]
         file.seek(0)
         self._text = io.TextIOWrapper(
             file, self._encoding, "strict" if encoding else "backslashreplace"
         )
         self._next_row = 1
-        self.head = _block(1, self._read(MAX_LINE_LENGTH).text.removeprefix("\ufeff"))
+        self.head = block_of(1, self._read(MAX_LINE_LENGTH).text.removeprefix("\ufeff"))
         if not self.head.text.strip():
             raise EmptyFile(f"{self.name} is empty.")
 
@@ -61,7 +81,7 @@ class TextLines:
 
     def skip(self, count: int) -> None:
         """Drop the first lines of `head`."""
-        self.head = _block(self.head.first_row + count, self.head.text.split("\n", count)[-1])
+        self.head = block_of(self.head.first_row + count, self.head.text.split("\n", count)[-1])
 
     def next_line(self) -> str:
         """The line after the last block, to finish a row. Empty at the end of the file."""
@@ -77,7 +97,7 @@ class TextLines:
             ) from None
         if text and not text.endswith("\n"):
             text += "\n"
-        block = _block(self._next_row, text)
+        block = block_of(self._next_row, text)
         self._next_row += block.line_count
         # Every line but the last fitted into `size`.
         if len(text) - text.rfind("\n", 0, -1) - 2 > MAX_LINE_LENGTH:
@@ -88,7 +108,7 @@ class TextLines:
         return block
 
 
-def _block(first_row: int, text: str) -> Block:
+def block_of(first_row: int, text: str) -> Block:
     data = text.encode(errors="backslashreplace")
     line_count = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))  # str.count is slow
     return Block(first_row, int(line_count), text, data)

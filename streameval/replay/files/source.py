@@ -1,11 +1,13 @@
 """The files that a log is made of, and their bytes."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote
@@ -13,14 +15,16 @@ from urllib.parse import unquote
 from xopen import xopen
 
 from streameval.replay.errors import ReplayError
+from streameval.replay.files.folders import copy_delta_table, is_delta_table
 
 STANDARD_INPUT = "-"
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # pzstd starts with one
 
 
 class Source(NamedTuple):
-    """One file. Spark keeps the `partition` columns in folder names, such as `region=eu`."""
+    """A file or a table. Spark keeps `partition` columns in folder names, such as `region=eu`."""
 
     path: str
     partition: dict[str, str]
@@ -33,13 +37,21 @@ class Source(NamedTuple):
     def open(self) -> Iterator[IO[bytes]]:
         """The bytes with random access. A pipe or a compressed file is copied to get that."""
         with ExitStack() as stack:
+            file: IO[bytes]
+            if self.path != STANDARD_INPUT and os.path.isdir(self.path):
+                copy_delta_table(self.path, file := stack.enter_context(tempfile.TemporaryFile()))
+                file.seek(0)
+                yield file
+                return
             try:
                 # By descriptor, so that xopen goes by the content and not by the extension.
                 piped = self.path == STANDARD_INPUT
                 stored = sys.stdin.buffer if piped else stack.enter_context(_unnamed(self.path))
             except OSError as error:
                 raise ReplayError(f"cannot open {self.path}: {error.strerror}") from None
-            file = stack.enter_context(xopen(stored, "rb", threads=0))
+            is_zstd = isinstance(stored, BufferedReader) and _SKIPPABLE_FRAME.match(stored.peek(4))
+            unpacked = xopen(stored, "rb", threads=0, format="zst" if is_zstd else None)
+            file = stack.enter_context(unpacked)
             if file is not stored or piped or not file.seekable():
                 packed, file = file, stack.enter_context(tempfile.TemporaryFile())
                 try:
@@ -56,7 +68,7 @@ def find_sources(paths: Iterable[str]) -> list[Source]:
     """A folder stands for the files in and below it, less those like `_SUCCESS` and `.crc`."""
     sources = []
     for path in paths:
-        if not os.path.isdir(path):
+        if not os.path.isdir(path) or is_delta_table(Path(path)):
             sources.append(Source(path, {}))
             continue
         inside = (file.relative_to(path) for file in Path(path).rglob("*") if file.is_file())
