@@ -61,7 +61,7 @@ def prometheus_flags(directory, demo_port, alertmanager_port):
     if alertmanager_port is None:
         del config["alerting"]
     (directory / "prometheus.yml").write_text(yaml.safe_dump(config))
-    (directory / "rules.yml").write_text(se.alert_rules(min_recall=0.8))
+    (directory / "rules.yml").write_text(se.alert_rules(min_recall=0.8, interval="2s"))
     return [
         f"--config.file={directory / 'prometheus.yml'}",
         f"--storage.tsdb.path={directory / 'prometheus'}",

@@ -26,6 +26,7 @@ _SETTINGS = {
     "period": (str, "DURATION", "over which abstentions, matches and errors are counted"),
     "max_gap": (str, "DURATION", "how long a replica that misses scrapes keeps its last values"),
     "forget_after": (str, "DURATION", "how long a vanished monitor keeps its alerts"),
+    "interval": (str, "DURATION", "how often the rules are evaluated"),
     "runbook_url": (str, "URL", "where you publish docs/runbook.md"),
     "format": (str, "FORMAT", "prometheus, or prometheusrule for the Prometheus Operator"),
 }

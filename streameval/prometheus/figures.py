@@ -34,12 +34,14 @@ class ShareQuery:
     size: Query
 
     def interval(self, confidence: float) -> tuple[Query, Query]:
-        """The Wilson interval."""
+        """The Wilson interval, in a form that names the share once and the size twice.
+
+        The usual form makes queries that are longer than some servers take.
+        """
         z = NormalDist().inv_cdf((1 + confidence) / 2)
-        centre = self.value * self.size + z * z / 2
-        variance = (Query("0.25") - (self.value - 0.5).squared()) * self.size  # p (1 - p) n
-        spread = call("sqrt", variance + z * z / 4) * z
-        return (centre - spread) / (self.size + z * z), (centre + spread) / (self.size + z * z)
+        width = call("atan", Query(f"{z:.12g}") / call("sqrt", self.size))
+        centre = call("asin", (self.value * 2 - 1) * call("cos", width))
+        return (call("sin", centre - width) + 1) / 2, (call("sin", centre + width) + 1) / 2
 
 
 def effective_size(totals: Query, sizes: Query, pool: Grouping) -> Query:

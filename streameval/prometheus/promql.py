@@ -26,6 +26,10 @@ class Query:
     def __str__(self) -> str:
         return self.text
 
+    def on_one_line(self) -> Query:
+        """For a query so deep that its indentation would take it past a server's limit."""
+        return Query(re.sub("\n *", " ", self.text), self.binding)
+
     def __add__(self, other: Query | float) -> Query:
         return self._apply("+", other, _SUM)
 

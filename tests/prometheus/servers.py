@@ -53,6 +53,22 @@ def prometheus(directory, config):
 
 
 @contextmanager
+def victoria_metrics(directory, config, alertmanager):
+    """The database, which scrapes, and vmalert, which evaluates `rules.yml` in `directory`."""
+    (directory / "scrape.yml").write_text(yaml.safe_dump(config))
+    database, ruler = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    storing = [f"-storageDataPath={directory / 'data'}", f"-httpListenAddr={database}"]
+    storing += [f"-promscrape.config={directory / 'scrape.yml'}", "-search.latencyOffset=1ms"]
+    ruling = [f"-rule={directory / 'rules.yml'}", f"-httpListenAddr={ruler}", "-rule.evalDelay=1s"]
+    ruling += [f"-{each}.url=http://{database}" for each in ("datasource", "remoteWrite")]
+    ruling += [f"-notifier.url=http://{alertmanager}", "-remoteWrite.flushInterval=100ms"]
+    with running([require_program("victoria-metrics"), "-loggerLevel=WARN", *storing]):
+        wait_for(lambda: http_get(f"http://{database}/health"))
+        with running([require_program("vmalert"), "-loggerLevel=WARN", *ruling]):
+            yield Prometheus(database)
+
+
+@contextmanager
 def alertmanager(directory, config):
     (directory / "alertmanager.yml").write_text(yaml.safe_dump(config))
     flags = [

@@ -106,3 +106,7 @@ def test_the_command_prints_what_the_function_returns(capsys):
 def test_the_command_explains_a_bad_flag(flag, value, complaint, capsys):
     assert main(["dashboard", flag, value]) == 2
     assert complaint in capsys.readouterr().err
+
+
+def test_no_query_comes_near_the_16_kb_that_victoria_metrics_takes():
+    assert max(len(target["expr"].encode()) for target in targets(DASHBOARD)) < 12_000

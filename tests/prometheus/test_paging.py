@@ -37,7 +37,7 @@ def stack(tmp_path):
         targets = [enter(servers.exporter(registry)) for registry in registries]
         webhook, received = enter(servers.webhook())
         alertmanager = enter(servers.alertmanager(tmp_path, alertmanager_config(webhook)))
-        (tmp_path / "rules.yml").write_text(alert_rules(min_recall=0.8))
+        (tmp_path / "rules.yml").write_text(alert_rules(min_recall=0.8, interval="1s"))
         prometheus = enter(servers.prometheus(tmp_path, prometheus_config(targets, alertmanager)))
         yield SimpleNamespace(busy=busy, quiet=quiet, prometheus=prometheus, received=received)
 

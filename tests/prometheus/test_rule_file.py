@@ -156,3 +156,9 @@ def test_the_manual_lists_every_flag(capsys):
             main([command, "--help"])
         flags = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
         assert set() < flags <= set(re.findall(r"`(--[\w-]+)", manual))
+
+
+def test_each_group_has_an_interval_of_its_own():
+    assert {group["interval"] for group in yaml.safe_load(alert_rules())["groups"]} == {"15s"}
+    with pytest.raises(ValueError, match="at most 2m"):
+        alert_rules(interval="5m")

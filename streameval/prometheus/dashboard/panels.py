@@ -288,7 +288,7 @@ def _score_quality(queries: Queries) -> PanelRow:
 def _slices(queries: Queries) -> PanelRow:
     recall = figures.recall(queries.slice_count)
     _, high = queries.slice_recall().interval(_CONFIDENCE)
-    worst = call("bottomk", _WORST_SLICES, high)
+    worst = call("bottomk", _WORST_SLICES, high).on_one_line()
     panels = [
         table(
             "Worst slices",

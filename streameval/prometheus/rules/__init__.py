@@ -37,6 +37,7 @@ def alert_rules(
     period: str | timedelta = "15m",
     max_gap: str | timedelta = "5m",
     forget_after: str | timedelta = "1d",
+    interval: str | timedelta = "15s",
     group_by: Iterable[str] = (),
     replica_labels: Iterable[str] = (),
     labels: Mapping[str, str] | None = None,
@@ -60,6 +61,7 @@ def alert_rules(
         period: The span over which abstentions, matches, errors and openings are counted.
         max_gap: How long a replica that misses scrapes keeps its last values.
         forget_after: How long a vanished monitor keeps its alerts.
+        interval: How often the rules are evaluated; at most 2 minutes.
         group_by: Target labels whose values are separate deployments, such as `namespace`.
         replica_labels: Target labels that differ between replicas, besides `instance` and
             Kubernetes's pod labels. Slices are pooled across them.
@@ -89,6 +91,7 @@ def alert_rules(
         period=format_duration(checks.seconds("period", period)),
         max_gap=checks.seconds("max_gap", max_gap),
         forget_after=checks.seconds("forget_after", forget_after),
+        interval=checks.seconds("interval", interval),
         group_by=checks.label_names("group_by", group_by),
         replica_labels=checks.label_names("replica_labels", replica_labels),
         labels={
@@ -98,7 +101,14 @@ def alert_rules(
         runbook_url=checks.optional_text("runbook_url", runbook_url),
     )
     document: dict[str, Any] = {
-        "groups": [{"name": group.name, "rules": group.rules} for group in _groups(settings)]
+        "groups": [
+            {
+                "name": group.name,
+                "interval": format_duration(settings.interval),
+                "rules": group.rules,
+            }
+            for group in _groups(settings)
+        ]
     }
     if format == "prometheusrule":
         document = {

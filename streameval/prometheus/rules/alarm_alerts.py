@@ -101,7 +101,8 @@ def add_alarm_alerts(group: RuleGroup, alarm: AlarmKind) -> None:
     held_back = _hold_slices_back(whole, slices)
     explained = whole.was_open.or_(whole.opened).or_(over("max_over_time", held_back, period))
     slices.alert(
-        classes.merge(slices.is_open).unless(held_back, on=models),
+        # vmalert and Thanos show a rule only the last round's records, so `held_back` comes late.
+        classes.merge(slices.is_open).unless(held_back.or_(whole.is_open), on=models),
         was_brief(slices).unless(explained, on=models),
         slice_details,
     )

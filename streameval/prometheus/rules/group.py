@@ -10,7 +10,7 @@ from streameval.prometheus.fleet import REACHED, REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, over, without
 from streameval.prometheus.rules.options import RuleSettings
-from streameval.prometheus.rules.templates import literal
+from streameval.prometheus.rules.templates import literal, with_added_labels
 
 Rule = dict[str, str | dict[str, str]]
 
@@ -72,7 +72,11 @@ class RuleGroup:
     ) -> None:
         """Add an alerting rule. The runbook has a section with the alert's name."""
         settings = self.settings
-        annotations = {"summary": summary, "description": description}
+        added = ["severity", *settings.labels]
+        annotations = {
+            "summary": with_added_labels(summary, added),
+            "description": with_added_labels(description, added),
+        }
         annotations["runbook"] = f"docs/runbook.md#{name.lower()}"
         if settings.runbook_url:
             annotations["runbook_url"] = literal(f"{settings.runbook_url}#{name.lower()}")

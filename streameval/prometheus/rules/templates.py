@@ -29,6 +29,12 @@ def literal(text: str) -> str:
     return text.replace("{", '{{ "{" }}')
 
 
+def with_added_labels(template: str, labels: Iterable[str]) -> str:
+    """Says which labels the rule adds. In vmalert, `$labels` has those besides the series' own."""
+    pattern = "|".join(["alertname", "alertgroup", *labels])
+    return ('{{ $added := "^(' + pattern + ')$" }}') * ("$added" in template) + template
+
+
 def percentage(share: float) -> str:
     return f"{share * 100:.6g}%"
 
@@ -71,5 +77,5 @@ def _find(name: str, *, order: str, only: str = "") -> str:
 
 def _each_label_but(skipped: Iterable[str], body: str) -> str:
     pattern = "|".join(["__name__", *skipped])
-    condition = '{{ if not (match "^(' + pattern + ')$" $name) }}'
+    condition = '{{ if not (or (match $added $name) (match "^(' + pattern + ')$" $name)) }}'
     return "{{ range $name, $text := $labels }}" + condition + body + "{{ end }}{{ end }}"
