@@ -102,7 +102,7 @@ class MonitorState(Sink):
         self.window_starts = starts
 
     def record(self, event: Event) -> None:
-        if event.kind == codes.RELEASE:
+        if event.kind == codes.RELEASE and event.group:
             self.alarms.release(event.group, event.time)
         elif event.flags & codes.DELAY_ONLY:
             if self.feedback is not None:
@@ -111,6 +111,9 @@ class MonitorState(Sink):
             key = self.unsliced if event.slice is None else event.slice
             if event.kind == codes.CORRECTION:
                 self._correct(event, None if key is None else self._origin(key.id))
+            elif event.kind == codes.RELEASE:  # a repeat, which only projections allow for
+                scope = None if key is None else self._origin(key.id)
+                self._pass_on(event, codes.WHOLE if scope is None else scope.slice_id)
             elif key is None:
                 self._count(event, None)
             elif event.kind <= codes.PREDICTION:

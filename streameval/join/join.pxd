@@ -32,6 +32,8 @@ cdef class Join(Sink):
 
     @cython.locals(entry=Entry, now=double, is_drawn=bint)
     cdef inline int _take_prediction(self, Entry label, str key, Event event) except -1
+    @cython.locals(level=int, weight=int, is_left_out=bint, repeat=Event)
+    cdef int _repeat(self, str key, Event event) except -1
     cdef inline int _take_label(self, Entry prediction, Event event) except -1
     @cython.locals(entry=Entry, era=int, is_sampled=bint)
     cdef inline int _take_early_label(self, str key, Event event) except -1

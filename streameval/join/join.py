@@ -67,6 +67,8 @@ class Join(Sink):
                 self._take_prediction(found, key, event)
             else:
                 self.counts[codes.PREDICTIONS + codes.DUPLICATE] += 1
+                if event.flags & codes.FEEDBACK:
+                    self._repeat(key, event)
         elif found is None:
             self._take_early_label(key, event)
         elif found.state == codes.UNLABELLED and found.time < event.time + found.timeout:
@@ -118,6 +120,26 @@ class Join(Sink):
                 self._enqueue(self.predictions, entry, codes.HELD, now)
             else:
                 self._enqueue(self.matched, entry, codes.DONE, now)
+
+    def _repeat(self, key: str, event: Event) -> None:
+        """Report a repeated prediction, which stands for those among the ids that were left out.
+
+        It travels as a RELEASE without a group, which earlier releases pass over. One that is known
+        although it would be left out has no weight, and makes up for its part in the others'.
+        """
+        level = self.sample.highest[self.sample.era_of_label(event.recorded_at)]
+        weight = event.flags & marks.WEIGHT_BITS
+        is_left_out = event.flags & marks.UNDRAWN != 0
+        is_left_out = is_left_out or (level > 0 and rank_of(self._id_text(key)) < level)
+        if is_left_out or level or weight > 1 << marks.WEIGHT_SHIFT:
+            repeat = new_event(codes.RELEASE, event.time, event.recorded_at)
+            repeat.predicted, repeat.slice = event.predicted, event.slice
+            repeat.amount, repeat.flags = event.amount, codes.FEEDBACK
+            if event.score != codes.NONE:
+                repeat.score = event.score & codes.CELL_MASK
+            if not is_left_out:
+                repeat.flags, repeat.level = codes.FEEDBACK | weight, level
+            self.sink.record(repeat)
 
     def _take_label(self, prediction: Entry, event: Event) -> None:
         self.counts[codes.PREDICTIONS + codes.PENDING] -= 1
@@ -216,7 +238,9 @@ class Join(Sink):
         elif entry.flags & codes.COUNTED:
             change = self._event_of(entry, codes.CORRECTION, entry.label_time, event.recorded_at)
             change.previous, change.previous_time = previous, previous_time
-            change.level = entry.match_level
+            # It stands for those of the ids that have left the sample since their labels came.
+            # Its group is how many levels that has risen.
+            change.group, entry.match_level = max(change.level - entry.match_level, 0), change.level
             if _is_error(previous, entry.predicted):
                 change.id = entry.id_text
             self.sink.record(change)

@@ -150,8 +150,8 @@ SAMPLE = Layout(
 
 def lua_definitions() -> str:
     """The layouts and codes as Lua's local variables. Its offsets and indexes count from 1."""
-    named_codes = """NONE PREDICTION LABEL MATCH OUTCOME CORRECTION UNLABELLED HELD EARLY DONE
-        MATCHED DUPLICATE EXPIRED EVICTED PENDING ALL_JOIN_COUNTS
+    named_codes = """NONE PREDICTION LABEL MATCH OUTCOME RELEASE CORRECTION UNLABELLED HELD EARLY
+        DONE MATCHED DUPLICATE EXPIRED EVICTED PENDING ALL_JOIN_COUNTS
         FEEDBACK TIMESTAMPED CORRECTABLE COUNTED MAX_LEVEL ERAS"""
     indexes = "PREDICTIONS LABELS SKIPPED_PREDICTIONS SKIPPED_LABELS CORRECTED_LABELS"
     # Lua's numbers are doubles, so it reads only a score's cell, and keeps these as bytes.
@@ -182,6 +182,7 @@ def lua_definitions() -> str:
         "HAS_WEIGHT": HAS_WEIGHT,
         "UNDRAWN": marks.UNDRAWN,
         "WEIGHT_BITS": marks.WEIGHT_BITS,
+        "WEIGHT_OF_ONE": 1 << marks.WEIGHT_SHIFT,
         "WEIGHT_DETAILS": WEIGHT_DETAILS.for_lua(),
         "SAMPLE_DETAILS": SAMPLE_DETAILS.for_lua(),
         "AMOUNT_DETAILS": AMOUNT_DETAILS.for_lua(amount="8s"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from streameval import codes
 from streameval.event import Event
-from streameval.join.codes import UNDRAWN, WEIGHT_BITS
+from streameval.join.codes import UNDRAWN, WEIGHT_BITS, WEIGHT_SHIFT
 from streameval.join.sample import rank_of
 from tests.join.joins import TIMEOUT, described, event
 
@@ -77,6 +77,8 @@ class NaiveJoin:
     def predict(self, new, early):
         if new.id in self.predictions or new.id in self.matched:
             self.tally[codes.PREDICTIONS + codes.DUPLICATE] += 1
+            if new.flags & codes.FEEDBACK:
+                self.repeat(new)
             return
         self.logged.append(described(new))
         if self.level and self.now >= self.lower_at:
@@ -97,6 +99,15 @@ class NaiveJoin:
             waiting.level = early.level if early.is_sampled else waiting.level
             if self.match(waiting, early.label):
                 self.add(self.predictions, waiting)
+
+    def repeat(self, new):
+        level = max(self.level, self.level_before_fall * (self.now < self.settled_at))
+        is_left_out = new.flags & UNDRAWN or rank_of(new.id) < level
+        if is_left_out or level or (new.flags & WEIGHT_BITS) >> WEIGHT_SHIFT > 1:
+            repeat = Waiting(new, True, 0 if is_left_out else level, False)
+            self.log(repeat, codes.RELEASE, codes.NONE, new.time)
+            if is_left_out:
+                self.logged[-1]["flags"] = codes.FEEDBACK
 
     def label(self, new, found):
         if new.id in self.matched:
@@ -149,7 +160,6 @@ class NaiveJoin:
         if wins and found.counted_level is not None:
             undone = {"previous": old.truth, "previous_time": old_time}
             self.log(found, codes.CORRECTION, new.truth, found.label.time, **undone)
-            self.logged[-1]["level"] = found.counted_level
 
     def log(self, waiting, kind, truth, time, **fields):
         source = waiting.event

@@ -143,10 +143,28 @@ local function inherit(details, label)
   return details
 end
 
+local function era_of_label(now)
+  return now < sample.settled_at and (sample.era - 1) % ERAS or sample.era
+end
+
+local function report_repeat(details, rank, predicted, cell, slice, time, now)
+  details = with_flag(details, FEEDBACK)
+  details.level = highest[era_of_label(now)]
+  if rank < details.level then
+    details.level, details.weight = 0, nil
+  elseif details.level == 0 and (details.weight or 0) <= WEIGHT_OF_ONE then
+    return
+  end
+  emit(RELEASE, details, NONE, predicted, 0, cell, slice, time, time, now)
+end
+
 -- `rank` is false without the FEEDBACK flag, and under every level if the id was not drawn.
 local function take_prediction(at, key, stored, details, rank, predicted, cell, slice, time, now)
   local state, label, labelled_at, truth = find(key, stored, time, now)
-  if state and state ~= EARLY then return tally(PREDICTIONS + DUPLICATE, 1) end
+  if state and state ~= EARLY then
+    if rank then report_repeat(details, rank, predicted, cell, slice, time, now) end
+    return tally(PREDICTIONS + DUPLICATE, 1)
+  end
   pass_on(at)
   if sample.level > 0 and now >= sample.lower_at then lower(now) end
   local is_kept = true
@@ -174,7 +192,7 @@ end
 local function take_early_label(at, key, flags, rank, truth, no_slice, time, now)
   pass_on(at)
   local details, is_kept = with_weight(relabel and {flags = CORRECTABLE} or nil, flags), true
-  local era = now < sample.settled_at and (sample.era - 1) % ERAS or sample.era
+  local era = era_of_label(now)
   local is_sampled = is_wide and (band(flags, FEEDBACK) ~= 0 or highest[era] > 0)
   if is_sampled and not has(details, HAS_WEIGHT) then
     details, is_kept = admit(details, rank, era)
@@ -213,8 +231,10 @@ local function take_further_label(key, flags, truth, time, now,
   if state == EARLY then
     since = details.label_time
   elseif has(details, COUNTED) then
-    emit(CORRECTION, details, truth, predicted, 0, cell, slice, since, details.label_time, now,
+    local rise = math.max(level_of(details) - (details.match_level or 0), 0)
+    emit(CORRECTION, details, truth, predicted, rise, cell, slice, since, details.label_time, now,
       previous, previous_time)
+    details.match_level = level_of(details)
   end
   local entry =
     pack(ENTRY, state, stamp, deadline, since, its_timeout, truth, predicted, cell, slice)

@@ -43,7 +43,7 @@ local function emit(kind, details, truth, predicted, group, cell, slice, predict
     or kind == CORRECTION and is_error(previous, predicted)
   local id = is_example and details and details.id
   if id then examples[#examples + 1] = pack(LENGTH, #id) .. id end
-  local level = kind == CORRECTION and details.match_level or level_of(details)
+  local level = kind == RELEASE and details.level or level_of(details)
   events[event_count] = pack(WIDE_EVENT_OUT, kind, truth, predicted, group, cell, slice, time, now,
     has(details, FEEDBACK) and FEEDBACK + (details.weight or 0) or 0, level, previous, id and 1 or 0,
     details and details.amount or NO_AMOUNT, predicted_at, previous_time or time, delay)
