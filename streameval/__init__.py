@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from streameval.alarms.callbacks import AlarmChange
 from streameval.alarms.kinds import PositiveRateDrop, PrecisionDrop, RecallDrop
 from streameval.errors import InvalidEvent, StoreError
+from streameval.inputs.review import Review
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
@@ -27,6 +28,7 @@ __all__ = [
     "PositiveRateDrop",
     "PrecisionDrop",
     "RecallDrop",
+    "Review",
     "Slice",
     "Snapshot",
     "StoreError",

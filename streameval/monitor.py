@@ -9,6 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsFloat, TypeVar, overload
 
+import numpy as np
+import numpy.typing as npt
 from prometheus_client import REGISTRY, CollectorRegistry
 
 from streameval import codes
@@ -21,7 +23,9 @@ from streameval.errors import InvalidEvent, Reason, StoreError
 from streameval.event import SliceKey
 from streameval.inputs import table
 from streameval.inputs.classes import ClassIndex
+from streameval.inputs.draw import Draw
 from streameval.inputs.encoder import Encoder
+from streameval.inputs.review import Review
 from streameval.inputs.scores import Scorer
 from streameval.inputs.slicing import Slicer
 from streameval.metrics.costs import Costs
@@ -75,10 +79,16 @@ class BaseMonitor(Recorder):
     """What a monitor and its slices have in common."""
 
     def __init__(
-        self, settings: Settings, encoder: Encoder, view: View, slice_key: SliceKey | None
+        self,
+        settings: Settings,
+        encoder: Encoder,
+        view: View,
+        draw: Draw | None,
+        slice_key: SliceKey | None,
     ) -> None:
-        super().__init__(encoder, view.backend, slice_key)
-        self._batches = BatchRecorder(encoder, view.backend, slice_key)
+        super().__init__(encoder, view.backend, slice_key, draw)
+        self._batches = BatchRecorder(encoder, view.backend, slice_key, draw)
+        self._draw = draw
         self._values = () if slice_key is None else slice_key.values or ()
         self._settings = settings
         self._view = view
@@ -147,6 +157,52 @@ class BaseMonitor(Recorder):
         self._batches.record(
             codes.LABEL, prediction_ids=prediction_ids, y_true=y_true, timestamp=timestamp
         )
+
+    @overload
+    def should_review(  # type: ignore[overload-overlap]
+        self,
+        prediction_id: PredictionId,
+        y_pred: Hashable = None,
+        *,
+        score: SupportsFloat | None = None,
+        amount: SupportsFloat | None = None,
+        timestamp: Timestamp | None = None,
+        by: SliceColumns | None = None,
+    ) -> bool: ...
+
+    @overload
+    def should_review(
+        self,
+        prediction_id: Iterable[PredictionId],
+        y_pred: Iterable[Hashable] | None = None,
+        *,
+        score: Scores | None = None,
+        amount: Amounts | None = None,
+        timestamp: Timestamps | None = None,
+        by: SliceColumns | None = None,
+    ) -> npt.NDArray[np.bool_]: ...
+
+    def should_review(
+        self,
+        prediction_id: Any,
+        y_pred: Any = None,
+        *,
+        score: Any = None,
+        amount: Any = None,
+        timestamp: Any = None,
+        by: Any = None,
+    ) -> Any:
+        """Whether this process draws a prediction for review. Given columns, a boolean array.
+
+        Ask just before or after recording it, with the same values. This records nothing.
+
+        >>> posts = Monitor("posts", review=0.01, registry=None)
+        >>> posts.should_review("post-1", score=0.9)
+        True
+        >>> int(posts.should_review(range(10_000), [0] * 10_000).sum())
+        99
+        """
+        return self._batches.should_review(prediction_id, y_pred, score, amount, timestamp, by)
 
     @overload
     def wrap(
@@ -256,6 +312,8 @@ class Monitor(BaseMonitor):
         calibration: Maps scores to probabilities, for `Snapshot.estimated`. See `Calibration`.
         feedback: How labels come, if not for a fair sample of the predictions. `"sampled"`: some
             are reviewed. `"reported"`: a label comes when something happens, such as a chargeback.
+        review: A `Review`, or its share. The monitor then draws the predictions to review, which
+            `should_review` names. It implies `feedback="sampled"`.
         relabel: Whether a later label for an id replaces the one that it has.
         examples: How many ids to keep of the latest false negatives, and of the false positives.
         registry: The Prometheus registry to export through, or None.
@@ -291,6 +349,7 @@ class Monitor(BaseMonitor):
         default_label: Hashable = None,
         calibration: Callable[[Any], Any] | None = None,
         feedback: Literal["sampled", "reported"] | None = None,
+        review: Review | float | None = None,
         relabel: bool = False,
         examples: int = 0,
         registry: CollectorRegistry | None = REGISTRY,
@@ -311,6 +370,7 @@ class Monitor(BaseMonitor):
             default_label=default_label,
             calibration=calibration,
             feedback=feedback,
+            review=review,
             relabel=relabel,
             examples=examples,
         )
@@ -323,7 +383,7 @@ class Monitor(BaseMonitor):
             Scorer(settings.threshold, settings.calibrated_edges()),
             Slicer(settings.by, settings.max_slices),
             Clock(clock),
-            0 if feedback is None else codes.FEEDBACK,
+            0 if settings.feedback is None else codes.FEEDBACK,
             settings.memory_refusal(amounts=True),
             settings.memory_refusal(amounts=False),
         )
@@ -348,7 +408,11 @@ class Monitor(BaseMonitor):
             member = Member(name, Schema.of(settings), settings, is_guest=self._is_guest)
             backend = SharedBackend(store, member, max_buffered, encoder.clock, callback)
             store = pinned(store)
-        super().__init__(settings, encoder, View(name, backend), None)
+        positive = settings.index_of(settings.positive)
+        draw = (
+            Draw(backend.sink, settings.review, settings.by, positive) if settings.review else None
+        )
+        super().__init__(settings, encoder, View(name, backend), draw, None)
         self._reopening: dict[str, Any] = {
             "store": store,
             "max_buffered": max_buffered,
@@ -578,7 +642,9 @@ class Slice(BaseMonitor):
     """One part of a monitor's traffic. Curves and estimates are kept only for the whole."""
 
     def __init__(self, monitor: Monitor, slice_key: SliceKey) -> None:
-        super().__init__(monitor.settings, monitor._encoder, monitor._view, slice_key)
+        super().__init__(
+            monitor.settings, monitor._encoder, monitor._view, monitor._draw, slice_key
+        )
 
     def __repr__(self) -> str:
         return f"Slice({self.name!r}, {dict(zip(self._settings.by, self._values, strict=True))})"

@@ -16,6 +16,7 @@ from streameval.counts.plan import Asked, Plan
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import parse_duration
 from streameval.feedback.tables import FeedbackSettings, Kind
+from streameval.inputs.review import Review, checked_review
 from streameval.inputs.scalars import encodable
 from streameval.inputs.table import OUTCOME_COLUMNS
 from streameval.join.join import JoinSettings
@@ -68,6 +69,7 @@ class Settings:
     feedback: Kind | None = None
     relabel: bool = False
     examples: int = 0
+    review: Review | None = None
 
     def as_arguments(self) -> dict[str, Any]:
         """The arguments of `Monitor` that give these settings."""
@@ -155,6 +157,7 @@ def parse_settings(
     default_label: Hashable,
     calibration: Callable[[Any], Any] | None,
     feedback: Kind | None,
+    review: Review | float | None,
     relabel: bool,
     examples: int,
 ) -> Settings:
@@ -168,13 +171,16 @@ def parse_settings(
         raise ValueError(f"relabel must be True or False, not {shown(relabel)}")
     if calibration is not None and positive is None:
         raise ValueError("calibration needs a positive class; name one with positive=")
+    names = _slice_names(by)
+    review = checked_review(review, feedback, positive is not None, names)
+    feedback = "sampled" if review else feedback
     settings = Settings(
         classes=classes,
         positive=positive,
         windows=_windows(windows),
         costs=_costs(costs, classes, positive),
         threshold=float(threshold),
-        by=_slice_names(by),
+        by=names,
         alarm=_alarms(alarm),
         label_timeout=parse_duration(label_timeout, "label_timeout"),
         max_pending=checked_size(max_pending, "max_pending", MAX_PENDING),
@@ -182,6 +188,7 @@ def parse_settings(
         default_label=_default_label(default_label, feedback, classes, positive),
         calibration=calibration,
         feedback=feedback,
+        review=review,
         relabel=relabel,
         examples=0 if examples == 0 else checked_size(examples, "examples", MAX_EXAMPLES),
     )

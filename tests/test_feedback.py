@@ -188,14 +188,14 @@ class TestSampled:
         assert sample(registry, "window_unknown", reason="no_labels") == 1
 
     @pytest.mark.parametrize("as_slice", [False, True])
-    def test_review_that_follows_the_score_needs_a_slice(self, registry, as_slice):
+    def test_review_that_follows_the_score_is_corrected_for(self, registry, as_slice):
         stream = scenarios.with_scores(scenarios.review(0, days=2, daily=30_000), 0)
         playback = Playback(scenarios.with_borderline_review(stream, as_slice=as_slice))
         monitor = playback.monitor(feedback="sampled", registry=registry)
         list(playback.play(monitor, 3))
         snapshot = monitor.snapshot()
-        assert ("`by` name" in str(snapshot), covers(snapshot, 0.7)) == (not as_slice, as_slice)
-        assert sample(registry, "label_warning", reason="uneven_by_score") == (not as_slice)
+        assert (snapshot.notes, covers(snapshot, 0.7)) == ((), True)
+        assert sample(registry, "label_warning", reason="uneven_by_score") == 0
 
     def test_curves_and_amounts_are_projected(self):
         stream = scenarios.with_scores(scenarios.review(1, days=1, daily=200_000), 1)

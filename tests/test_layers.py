@@ -13,6 +13,7 @@ import pytest
 import streameval
 from streameval import codes
 from streameval.feedback import codes as feedback_codes
+from streameval.join import codes as join_codes
 from streameval.metrics.bins import EDGES
 from streameval.prometheus.names import METRICS
 from streameval.settings import RESERVED_LABELS
@@ -113,7 +114,7 @@ def test_using_a_monitor_imports_nothing_heavy():
     assert heavy.isdisjoint(loaded)
 
 
-@pytest.mark.parametrize("module", [codes, feedback_codes])
+@pytest.mark.parametrize("module", [codes, feedback_codes, join_codes])
 def test_c_and_python_agree_on_the_codes(module):
     in_c = re.findall(r"(\w+) = (-?\d+)", Path(module.__file__).with_name("codes.pxd").read_text())
     in_python = {name: value for name, value in vars(module).items() if type(value) is int}

@@ -61,6 +61,9 @@ class Terms:
         if isinstance(costs := self.profile.costs, Mapping):
             costs = {cell: cost for cell, cost in costs.items() if max(cell) < len(classes)}
             self.profile = replace(self.profile, costs=costs)
+        is_sampled = self.profile.feedback is not None and self.profile.feedback.kind == "sampled"
+        self.review = (stored.review or self.own.review) if is_sampled else None
+        """The service's or else this process's, if the definition allows a draw."""
         self.alarms = self.profile.alarms or stored.alarms
         """A process that names none reads the service's."""
         names = names if len(set(names)) == len(names) else list(schema.names)

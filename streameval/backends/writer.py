@@ -17,6 +17,7 @@ from streameval.counts import commands
 from streameval.counts.commands import Command
 from streameval.errors import Reason
 from streameval.event import Event, SliceKey
+from streameval.inputs.draw import remarked
 from streameval.join.join import JoinSettings
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
@@ -310,6 +311,8 @@ class Writer:
 def _in_terms(terms: Terms, events: list[Event]) -> list[Event]:
     """Events as the monitor's schema and definition need them, which most are already."""
     has_feedback = terms.profile.feedback is not None
+    if bool(terms.review) != bool(terms.settings and terms.settings.review):
+        events = remarked(events, bool(terms.review))
     is_alike = terms.has_stored_classes and terms.has_stored_names and not terms.schema.first_shape
     if is_alike and has_feedback == (terms.own.feedback is not None):
         return events

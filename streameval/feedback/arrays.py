@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from math import floor
+from math import floor, inf
 from typing import Any
 
 import numpy as np
@@ -63,9 +63,13 @@ class Cohorts:
     for the truth before that.
     """
 
-    def __init__(self, sums: Floats, times: Floats, offsets: Sequence[int], classes: int) -> None:
+    def __init__(
+        self, sums: Floats, times: Floats, offsets: Sequence[int], classes: int, is_drawn: bool
+    ) -> None:
         self._sums, self._times, self._offsets, self.classes = sums, times, offsets, classes
         self.starts, self.ends, self.lengths = times
+        self.is_drawn = is_drawn
+        """Whether `review` has drawn any of these predictions."""
 
     @classmethod
     def of(
@@ -75,6 +79,7 @@ class Cohorts:
         classes: int,
         now: float,
         first_prediction: float,
+        last_draw: float = -inf,
     ) -> "Cohorts":
         """From what `aligned` has found."""
         sums, starts, ends = found
@@ -82,13 +87,16 @@ class Cohorts:
         # The first and the last cohort have had predictions for only a part of their time.
         starts = np.maximum(starts, min(first_prediction, now)).clip(max=ends)
         times = np.array([starts, ends.clip(max=now).clip(min=starts), lengths])
-        return cls(sums, times, offsets, classes)
+        return cls(sums, times, offsets, classes, bool(last_draw >= starts[0]))
 
     def during(self, chosen: Floats) -> "Cohorts":
-        return Cohorts(self._sums[..., chosen], self._times[:, chosen], self._offsets, self.classes)
+        return self._with(self._sums[..., chosen], self._times[:, chosen])
 
     def summed(self, groups: Groups) -> "Cohorts":
-        return Cohorts(sum_groups(self._sums, groups, 1), self._times, self._offsets, self.classes)
+        return self._with(sum_groups(self._sums, groups, 1), self._times)
+
+    def _with(self, sums: Floats, times: Floats) -> "Cohorts":
+        return Cohorts(sums, times, self._offsets, self.classes, self.is_drawn)
 
     def has(self, block: int) -> bool:
         return block == layout.PREDICTIONS or self._offsets[block] > 0
@@ -130,7 +138,7 @@ class Cohorts:
 
     @cached_property
     def weighted(self) -> Floats:
-        """The labels, as if the join had had room for every id."""
+        """The labels, as if every id had been drawn, and had found room in the join."""
         return self._seen_plus(layout.EXTRA_WEIGHT)
 
     @cached_property

@@ -9,7 +9,8 @@ cdef enum:
     KNOWN_AMOUNTS = 7
     EXPECTED = 8
     WITH_AMOUNT = 9
-    BLOCKS = 10
+    EXTRA_AMOUNTS = 10
+    BLOCKS = 11
     ANY_TRUTH = 0
     NEGATIVE_TRUTH = 1
     POSITIVE_TRUTH = 2

@@ -6,14 +6,15 @@
 PREDICTIONS = 0
 LABELS = 1
 KNOWN = 2  # labels that came with their predictions
-EXTRA_WEIGHT = 3  # where the join kept a sample, what the labels stand for beyond themselves,
+EXTRA_WEIGHT = 3  # under a draw or a full join, what the labels stand for beyond themselves,
 EXTRA_SQUARES = 4  # and likewise for the squares of their weights
 PREDICTION_AMOUNTS = 5
 LABEL_AMOUNTS = 6
 KNOWN_AMOUNTS = 7
 EXPECTED = 8  # scored predictions and the sums of their probabilities, negative and positive
 WITH_AMOUNT = 9  # one column: the predictions that have an amount
-BLOCKS = 10
+EXTRA_AMOUNTS = 10  # what drawn labels' amounts stand for beyond themselves; only in version 3
+BLOCKS = 11
 
 # The score tables have a run of `SCORE_CELLS` columns for each of these and each side of the
 # prediction, and then as many again for amounts.

@@ -5,8 +5,11 @@ import numpy as np
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.projection import Projected, cell_weights
+from streameval.feedback.strata import Tilt, narrowed, slices_are_even
 
 LABELS_PER_STRATUM = 50
+# Drawn labels differ in weight, which would bias small strata, and they follow a change of rate.
+DRAWN_LABELS_PER_STRATUM = 400
 MIN_SLICE_LABELS = 10  # of a predicted class; a slice with fewer borrows from the whole
 
 
@@ -33,11 +36,16 @@ def review_scales(cohorts: Cohorts) -> tuple[Floats, Floats]:
     """The scales by class, scope and cohort, and where a scope has too few labels of a class."""
     seen = cohorts.seen.sum(axis=0)
     weighted = cohorts.weighted.sum(axis=0) if cohorts.has(layout.EXTRA_WEIGHT) else seen
-    return stratum_scales(cohorts.predictions, weighted, seen), seen.sum(axis=-1) < MIN_SLICE_LABELS
+    size = DRAWN_LABELS_PER_STRATUM if cohorts.is_drawn else LABELS_PER_STRATUM
+    scales = stratum_scales(cohorts.predictions, weighted, seen, size)
+    return scales, seen.sum(axis=-1) < MIN_SLICE_LABELS
 
 
-def project_sampled(cohorts: Cohorts, *, sum_slices: bool) -> Projected:
-    """With `sum_slices`, the other scopes are all the slices, and the whole is their sum."""
+def project_sampled(cohorts: Cohorts, *, sum_slices: bool, tilt: Tilt | None = None) -> Projected:
+    """With `sum_slices`, the other scopes are all the slices, and the whole is their sum.
+
+    Where a `tilt` applies, the whole is the sum of its strata of scores instead.
+    """
     scales, is_scarce = review_scales(cohorts)
     predictions = cohorts.predictions.sum(axis=-1)
     seen, weighted = cohorts.seen.sum(axis=-1), cohorts.weighted.sum(axis=-1)
@@ -54,21 +62,46 @@ def project_sampled(cohorts: Cohorts, *, sum_slices: bool) -> Projected:
     cells, amounts = scaled(cohorts.weighted), None
     if cohorts.has(layout.PREDICTION_AMOUNTS):
         labelled = cohorts.matrix(layout.LABEL_AMOUNTS, layout.KNOWN_AMOUNTS)
-        amounts = scaled(labelled * share(cohorts.weighted, cohorts.seen))
+        extra = cohorts.matrix(layout.EXTRA_AMOUNTS)
+        by_mean_weight = labelled * share(cohorts.weighted, cohorts.seen)
+        amounts = scaled(np.where(extra > 0, labelled + extra, by_mean_weight))
     join_weight = share(cohorts.squared.sum(axis=(0, -1)), weighted.sum(axis=0), 1)
     variances = np.einsum("tksc,ksc->tks", cohorts.squared, scales * scales)
     typical = np.einsum("ksc,ksc->ks", cohorts.predictions, scales)
     weights: Floats = cell_weights(variances, cells, share(typical, predictions, 1) * join_weight)
     weights = np.where(is_scarce, share(predictions, seen.sum(axis=0).clip(min=1)), weights)
+    projected = Projected(cells, weights, amounts, (pooled <= 0) & (predictions > 0))
+    own = _tilted(projected, tilt) if tilt else None
     if sum_slices:
         # Each label also stands for its share of what the slices borrow.
         lent = borrowed[:, 1:].sum(axis=-1)
         full = scales[:, 1:] + lent[:, None, None]
-        variance = np.einsum("tksc,ksc->tk", cohorts.squared[:, :, 1:], full * full)
+        variances = np.einsum("tksc,ksc->tks", cohorts.squared[:, :, 1:], full * full)
         typical = np.einsum("ksc,ksc->k", cohorts.predictions[:, 1:], full)
         typical = share(typical, predictions[:, 0], 1) * join_weight[:, 0]
         cells[..., 0] = cells[..., 1:].sum(axis=-1)
-        weights[..., 0] = cell_weights(variance, cells[..., 0], typical)
+        summed = cell_weights(variances.sum(axis=-1), cells[..., 0], typical)
+        labels = seen[..., 1:].sum(axis=0)
+        weights[..., 0] = narrowed(summed, cells[..., 1:], variances, labels, typical)
         if amounts is not None:
             amounts[..., 0] = amounts[..., 1:].sum(axis=-1)
-    return Projected(cells, weights.clip(min=1), amounts, (pooled <= 0) & (predictions > 0))
+    if tilt and own:
+        chosen = tilt.applies
+        if sum_slices and cohorts.is_drawn:
+            # Both sums are right, unless some slices fall behind, so the more exact one is taken.
+            rarest = own[0].argmin(axis=0), range(cohorts.classes)
+            is_exact = own[1][rarest] * 0.9 < weights[..., 0][rarest]
+            chosen = chosen & is_exact & slices_are_even(cohorts)
+        for values, column in zip((cells, weights, amounts), own, strict=True):
+            if values is not None:
+                values[:, chosen, 0] = column[:, chosen]
+    weights.clip(min=1, out=weights)
+    return projected
+
+
+def _tilted(projected: Projected, tilt: Tilt) -> tuple[Floats, Floats, Floats]:
+    """The whole's cells, weights and amounts, from its own labels and its strata of scores."""
+    cells = projected.cells[..., 0]
+    factors = tilt.cells * share(cells.sum(axis=0), (cells * tilt.cells).sum(axis=0))
+    amounts = cells if projected.amounts is None else projected.amounts[..., 0]
+    return cells * factors, projected.weights[..., 0] * tilt.weights, amounts * factors

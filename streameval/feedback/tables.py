@@ -11,6 +11,7 @@ from streameval.event import Event
 from streameval.feedback import codes as layout
 from streameval.feedback.cohorts import CohortTable
 from streameval.feedback.delays import BINS, DelayTable, delay_sums_table, history_table
+from streameval.join import codes as marks
 from streameval.runtime.arrays import small_zeros
 from streameval.runtime.clock import Clock
 
@@ -139,6 +140,13 @@ class FeedbackTables:
         self.scores = ScopeTables(
             CohortTable(86_400, 0, 0, layout.SCORE_RUNS * codes.SCORE_CELLS, clock), (), clock
         )
+        # Drawn labels' extra weights and then squares, by truth, side and group of scores.
+        self.drawn_scores = ScopeTables(
+            CohortTable(86_400, 0, 0, 8 * layout.SCORE_GROUPS, clock), (), clock
+        )
+        self.draws = history_table(6, clock)  # by side: those drawn, labelled, and the delays' sum
+        self.last_draw = -inf
+        self.unrounded = 0.0  # the fraction of a repeat that is yet to be taken back
         self.delays: list[DelayTable] = []  # one for each default label
         self.earlier_delays = DelayTable(classes, codes.NONE, clock)  # from before the switch
 
@@ -150,7 +158,7 @@ class FeedbackTables:
                 self.earlier_delays.default_label = each.default_label
         self.is_sampled = "sampled" in [each.kind for each in wanted]
         self.spans = tuple(spans)
-        for scope in (*self.scopes.values(), self.scores):
+        for scope in (*self.scopes.values(), self.scores, self.drawn_scores):
             scope.set_windows(self.spans)
 
     def delays_for(self, default_label: int) -> DelayTable:
@@ -176,9 +184,11 @@ class FeedbackTables:
             self._observe_unflagged(event, slice_id)
 
     def _take_back(self, repeat: Event, slice_id: int) -> None:
-        """Uncount the repeated predictions that a full join could not know. See `Join._repeat`."""
-        event = repeat.copy()
-        event.kind, event.copies = codes.PREDICTION, 1 - (1 << repeat.level) if repeat.level else 1
+        """Uncount the repeated predictions that the join could not know. See `Join._repeat`."""
+        event, weight = repeat.copy(), _weight_of(repeat)
+        repeats = int(self.unrounded + weight)
+        self.unrounded += weight - repeats
+        event.kind, event.copies = codes.PREDICTION, 1 - repeats if weight > 1 else 1
         if event.amount != codes.NONE:
             event.amount *= event.copies
         self._count_in_scopes(event, slice_id)
@@ -196,6 +206,8 @@ class FeedbackTables:
             self._observe(event, slice_id)
 
     def _observe(self, event: Event, slice_id: int) -> None:
+        if event.flags & marks.WEIGHT_BITS and event.predicted != codes.NONE:
+            self._count_draw(event)
         self._count_in_scopes(event, slice_id)
         if event.score != codes.NONE and event.predicted != codes.NONE:
             self._count_score(event)
@@ -241,7 +253,11 @@ class FeedbackTables:
                 self._count_label(scope, event, event.truth, 1)
             if event.previous != codes.NONE:
                 self._count_label(scope, event, event.previous, -1)
-            if event.score != codes.NONE and self.is_sampled:
+            if (
+                event.score != codes.NONE
+                and self.is_sampled
+                and not event.flags & marks.WEIGHT_BITS
+            ):
                 self._count_review(scope, event)
 
     def _count_label(self, scope: ScopeTables, event: Event, truth: int, sign: int) -> None:
@@ -252,14 +268,24 @@ class FeedbackTables:
         if event.amount != codes.NONE:
             block = layout.LABEL_AMOUNTS if is_joined else layout.KNOWN_AMOUNTS
             self._add(scope, event, block, cell, sign * event.amount)
-        if event.level:
-            weight = 2.0**event.level
+        if event.level or event.flags & marks.WEIGHT_BITS > 1 << marks.WEIGHT_SHIFT:
+            weight = _weight_of(event)
             self._add(scope, event, layout.EXTRA_WEIGHT, cell, sign * (weight - 1))
             square = weight * weight
             if sign < 0 and event.group > 0:
                 # The label was counted at a lower level, so it leaves a negative weight behind.
                 square = 2 * square / 2.0**event.group - square
             self._add(scope, event, layout.EXTRA_SQUARES, cell, sign * (square - 1))
+            if event.flags & marks.WEIGHT_BITS and event.amount != codes.NONE:
+                self._add(
+                    scope, event, layout.EXTRA_AMOUNTS, cell, sign * (weight - 1) * event.amount
+                )
+            if (
+                event.flags & marks.WEIGHT_BITS
+                and event.score != codes.NONE
+                and scope is self.whole
+            ):
+                self._add_drawn_score(event, truth, sign * (weight - 1), sign * (square - 1))
         if self.latest_label != codes.NONE and truth != self.latest_label and _has_delay(event):
             delay = (event.time if sign > 0 else event.previous_time) - event.predicted_at
             weight = sign * event.copies * (1 << event.level)
@@ -267,6 +293,26 @@ class FeedbackTables:
             scope.delay_sums.add(
                 event.predicted_at, 2 * event.predicted + 1, weight * max(delay, 0)
             )
+
+    def _add_drawn_score(self, event: Event, truth: int, weight: float, square: float) -> None:
+        column = 2 * (truth == self.positive) + (event.predicted == self.positive)
+        column *= layout.SCORE_GROUPS
+        column += (event.score & codes.CELL_MASK) // layout.CELLS_PER_GROUP
+        self.drawn_scores.history.add(event.predicted_at, column, weight)
+        self.drawn_scores.history.add(event.predicted_at, 4 * layout.SCORE_GROUPS + column, square)
+
+    def _count_draw(self, event: Event) -> None:
+        if self.last_draw == -inf:
+            # These go before the blocks that only the whole has, or each slice would pay for those.
+            self._add(self.whole, event, layout.EXTRA_WEIGHT, 0, 0)
+            self._add(self.whole, event, layout.EXTRA_SQUARES, 0, 0)
+        self.last_draw = max(self.last_draw, event.predicted_at)
+        side = event.predicted == self.positive
+        if event.kind == codes.MATCH:
+            self.draws.add(event.predicted_at, 2 + side, 1 << event.level)
+            self.draws.add(event.predicted_at, 4 + side, event.delay * (1 << event.level))
+        elif event.kind == codes.PREDICTION and not event.flags & marks.UNDRAWN:
+            self.draws.add(event.predicted_at, side, 1)
 
     def _add(self, scope: ScopeTables, event: Event, block: int, column: int, value: float) -> None:
         if not self.offsets[block]:
@@ -315,10 +361,15 @@ class FeedbackTables:
             self._slice(REMOVED).merge(self.scopes.pop(slice_id))
 
     def dump(self) -> dict[str, Any]:
-        return {
+        is_drawn = self.last_draw > -inf
+        draw = self.draws.dump(), self.drawn_scores.dump(), self.last_draw, self.unrounded
+        return ({"draw": draw} if is_drawn else {}) | {
             "switched_at": self.switched_at,
             "first_prediction": None if self.first_prediction == inf else self.first_prediction,
-            "blocks": [self.columns, *list(self.offsets)],
+            "blocks": [
+                self.columns,
+                *list(self.offsets)[: None if is_drawn else layout.EXTRA_AMOUNTS],
+            ],
             "scopes": [[slice_id, scope.dump()] for slice_id, scope in self.scopes.items()],
             "scores": self.scores.dump(),
             "delays": [self.delays_for(self.latest_label).dump(), self.earlier_delays.dump()],
@@ -338,6 +389,12 @@ class FeedbackTables:
         self.first_prediction = inf if first is None else first
         self.first_unflagged = inf if unflagged is None else unflagged
         self.columns, *offsets = state["blocks"]
+        if "draw" in state:
+            draws, drawn_scores, self.last_draw, self.unrounded = state["draw"]
+            self.draws.restore(draws)
+            self.drawn_scores.restore(drawn_scores)
+        else:
+            offsets.append(0)
         for block, offset in zip(range(layout.BLOCKS), offsets, strict=True):
             if not 0 <= offset < self.columns:
                 raise ValueError("a block of cohort columns is out of range")
@@ -353,6 +410,13 @@ class FeedbackTables:
             if delays.default_label in by_label:
                 delays.restore(by_label[delays.default_label])
         self.earlier_delays.restore(earlier)
+
+
+def _weight_of(event: Event) -> float:
+    """How many predictions an id that the join kept stands for."""
+    step = max((event.flags & marks.WEIGHT_BITS) >> marks.WEIGHT_SHIFT, 1)
+    weight: float = 2.0 ** (event.level + (step - 1.0) / marks.STEPS_PER_DOUBLING)
+    return weight
 
 
 def _has_delay(event: Event) -> bool:

@@ -5,16 +5,37 @@ from typing import Literal
 
 import numpy as np
 
+from streameval.durations import format_roughly
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Floats, share
 
-Warning = Literal["uneven_by_class", "uneven_by_score", "all_labelled", "no_hits"]
-WARNINGS: tuple[Warning, ...] = ("uneven_by_class", "uneven_by_score", "all_labelled", "no_hits")
+Warning = Literal["uneven_by_class", "uneven_by_score", "all_labelled", "no_hits", "unreviewed"]
+WARNINGS: tuple[Warning, ...] = (
+    "uneven_by_class",
+    "uneven_by_score",
+    "all_labelled",
+    "no_hits",
+    "unreviewed",
+)
 
 # For how long labels may stay away, without `feedback` and with it, before pages and rules warn.
 LABEL_SILENCE, FEEDBACK_SILENCE = "1h", "3d"
 STANDARD_ERRORS = 4  # as every scrape looks again
 MIN_PREDICTIONS = 100  # before it means anything that each has a label
+MIN_DRAWN = 20  # before it means anything that few have one
+DAY = 86_400
+
+SCORE_GAP = (
+    "Review depends on the score: within one predicted class, some scores get no labels at all, so "
+    "these figures may be far from the true ones. Let the monitor choose what to review, with "
+    "review=."
+)
+SCORE_IN_SLICES = (
+    "Review depends on the score: within one predicted class, some scores get labels over twice as "
+    "often as others. The slices' figures cannot be corrected for that, and the whole's only if "
+    "slices are reviewed alike. Let the monitor choose what to review, with review=, or make the "
+    "review queue a `by` name."
+)
 
 
 def uneven_by_class(
@@ -33,17 +54,28 @@ def uneven_by_class(
     )
 
 
-def uneven_by_score(reviews: Floats) -> str | None:
-    """`reviews` has a row for each slice. Only differences within a slice break the projection."""
+def follows_score(reviews: Floats) -> bool:
+    """Whether the rate of review differs by score within the slices, which have a row each."""
     predictions, labels = reviews.reshape(len(reviews), 2, 2, layout.SCORE_GROUPS).swapaxes(0, 1)
     rates = share(labels.sum(axis=-1), predictions.sum(axis=-1))[..., None]
     expected = (predictions * rates).sum(axis=0)
-    for seen, due in zip(labels.sum(axis=0), expected, strict=True):
-        if _most_uneven(seen, due):
+    return any(map(_most_uneven, labels.sum(axis=0), expected))
+
+
+def unreviewed(draws: Floats, ages: Floats, timeout: float) -> str | None:
+    """`draws` has each side's drawn predictions, labels and delays, by cohort and oldest first."""
+    for side, name in enumerate(("not flagged", "flagged")):
+        drawn, labelled, delays = draws[side::2, ::-1]
+        wait = min(max(4 * float(share(delays.sum(), labelled.sum())), DAY), timeout)
+        is_due = (ages[::-1] >= wait) & (ages[::-1] < wait + max(timeout, 7 * DAY))
+        # The newest of those: a stretch as long as the wait, or longer if it has too few.
+        is_due &= (ages[::-1] < 2 * wait) | ((drawn * is_due).cumsum() - drawn < MIN_DRAWN)
+        due, seen = drawn @ is_due, labelled @ is_due
+        if due >= MIN_DRAWN and seen < due / 2 - np.sqrt(due):
             return (
-                "Review depends on the score: within one predicted class, some scores get labels "
-                "over twice as often as others. feedback='sampled' assumes that they do not, so "
-                "these figures may be far from the true ones. Make the review queue a `by` name."
+                f"Drawn predictions are getting no labels: of the last {due:,.0f} that were {name} "
+                f"and are over {format_roughly(wait)} old, {seen:,.0f} have one. Send all that "
+                "should_review names to review, and record their labels under the same ids."
             )
     return None
 

@@ -168,6 +168,11 @@ LABEL_WARNING = _metric(
     "1 while the way in which labels come makes the figures doubtful.",
     "reason",
 )
+REVIEW_SHARE = _metric(
+    "review_share",
+    "gauge",
+    "With review, the share that is drawn of the predictions that are not positive.",
+)
 WINDOW_AMOUNT = _metric(
     "window_amount",
     "gauge",

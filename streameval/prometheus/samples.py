@@ -162,6 +162,8 @@ def _feedback_figures(snapshot: ProjectedSnapshot, task: Task) -> Figures:
 def _advice(reader: Reader, whole: ScopeReading) -> Figures:
     for reason in WARNINGS:
         yield names.LABEL_WARNING, {"reason": reason}, int(reason in whole.warnings)
+    if review := reader.terms.review:
+        yield names.REVIEW_SHARE, {}, review.share
     is_open = any(state.is_open for state in whole.alarms.get(RecallDrop.figure, {}).values())
     if is_open and reader.by and (diagnosis := reader.alarm_reader.diagnose()) and diagnosis.causes:
         cause, task = diagnosis.causes[0], reader.task

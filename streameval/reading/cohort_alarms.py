@@ -127,7 +127,8 @@ def _labelling(moment: Moment, slice_ids: Sequence[int]) -> tuple[Labelling, Coh
     """Over all time, of the whole and then of all the slices or none."""
     if moment.maturity is None:
         cohorts = moment.cohorts(None, moment.slice_ids)
-        return Labelling.sampled(cohorts, 1 + len(slice_ids)), cohorts
+        tilt = None if cohorts.is_drawn else moment.tilt(None)
+        return Labelling.sampled(cohorts, 1 + len(slice_ids), moment.positive, tilt), cohorts
     cohorts = moment.cohorts(None, slice_ids)
     return Labelling.reported(cohorts, 1 + len(slice_ids), moment.maturity), cohorts
 

@@ -1,6 +1,7 @@
 """What a monitor under `feedback` holds at one moment, copied so that it can be worked on."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from streameval import codes
 from streameval.counts.state import MonitorState
 from streameval.durations import format_roughly
 from streameval.feedback import codes as layout
+from streameval.feedback import warnings
 from streameval.feedback.arrays import Cohorts, Floats, aligned
+from streameval.feedback.curves import split_scores
 from streameval.feedback.delays import NEVER
 from streameval.feedback.maturity import Maturity
-from streameval.feedback.tables import FeedbackSettings, FeedbackTables
+from streameval.feedback.strata import Tilt, score_tilt, slices_are_even
+from streameval.feedback.tables import FeedbackSettings, FeedbackTables, ScopeTables
 from streameval.reading.projected_window import Unknown
 
 NO_HITS = (
@@ -28,7 +32,9 @@ class Moment:
     def __init__(self, state: MonitorState, settings: FeedbackSettings) -> None:
         shape = state.scope_settings
         self._lock, self._classes, self._settings = state.lock, shape.classes, settings
+        self._tilts: dict[float | None, Tilt | None] = {}
         self._copies: dict[Any, Cohorts] = {}
+        self.positive, self._score_sums = shape.positive, dict[Any, Floats | None]()
         self.now = shape.clock.read()
         with self._lock:
             # A store that has not been read has none.
@@ -54,15 +60,56 @@ class Moment:
                 parts = [self.tables.scope(slice_id).table(span) for slice_id in slice_ids]
             found = aligned(whole, self.now, span, parts, self._lock)
             offsets, first = list(self.tables.offsets), self.tables.first_prediction
-            self._copies[key] = Cohorts.of(found, offsets, self._classes, self.now, first)
+            self._copies[key] = Cohorts.of(
+                found, offsets, self._classes, self.now, first, self.tables.last_draw
+            )
         return self._copies[key]
 
     def scores(self, span: float | None) -> Floats | None:
+        if span not in self._score_sums:
+            self._score_sums[span] = self._summed(self.tables.scores, span)
+        return self._score_sums[span]
+
+    def _summed(self, tables: ScopeTables, span: float | None) -> Floats | None:
         with self._lock:
-            table = self.tables.scores.table(span).copy()
+            table = tables.table(span).copy()
         return aligned(table, self.now, span)[0].sum(axis=(1, 2)) if table.columns else None
 
-    def reviews(self) -> Floats | None:
+    def tilt(self, span: float | None) -> Tilt | None:
+        """What the scores change in the whole's projection under "sampled", if anything."""
+        if span not in self._tilts:
+            is_possible = self.maturity is None and self.positive != codes.NONE
+            self._tilts[span] = self._tilt(span) if is_possible else None
+        return self._tilts[span]
+
+    def _tilt(self, span: float | None) -> Tilt | None:
+        cohorts, scores = self.cohorts(span, self.slice_ids), self.scores(span)
+        counts, extras = None if scores is None else split_scores(scores)[0], None
+        if cohorts.is_drawn:
+            extras = self._summed(self.tables.drawn_scores, span)
+            extras = np.zeros(8 * layout.SCORE_GROUPS) if extras is None else extras
+        tilt = score_tilt(cohorts, self.positive, counts, extras)
+        if tilt and self.slice_ids and not (cohorts.is_drawn or self.follows_score):
+            # Slices with rates of their own explain it, and the whole is their sum.
+            return tilt._replace(applies=tilt.applies & slices_are_even(cohorts), has_gap=False)
+        return tilt
+
+    @cached_property
+    def follows_score(self) -> bool:
+        """Whether review that was not drawn has lately followed the score within slices."""
+        reviews = self._reviews()
+        return reviews is not None and warnings.follows_score(reviews)
+
+    def unreviewed(self) -> str | None:
+        """A sentence, if the drawn predictions are getting no labels."""
+        with self._lock:
+            draws = self.tables.draws.copy()
+        if not draws.columns:
+            return None
+        sums, _, ends = aligned(draws, self.now)
+        return warnings.unreviewed(sums[:, 0], self.now - ends, self._settings.timeout)
+
+    def _reviews(self) -> Floats | None:
         """Predictions and labels by score, in a row for each slice."""
         if not self.tables.whole.reviews.columns:
             return None

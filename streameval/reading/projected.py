@@ -90,6 +90,8 @@ class ProjectedReader(Reader):
         with_scores: bool,
         groups: Groups | None = None,
     ) -> ProjectedWindow:
+        # Under a draw, the tilt only takes out the window's own noise, so a part has no use for it.
+        is_tilted = has_all and (with_scores or not cohorts.is_drawn)
         return ProjectedWindow(
             self.task,
             window,
@@ -97,6 +99,7 @@ class ProjectedReader(Reader):
             has_all_slices=has_all and bool(moment.slice_ids),
             groups=groups,
             scores=moment.scores(window.span) if with_scores else None,
+            tilt=moment.tilt(window.span) if is_tilted else None,
             maturity=moment.maturity,
             default_label=self.feedback.default_label,
             obstacle=moment.obstacle(),
@@ -143,13 +146,15 @@ class ProjectedReader(Reader):
     def _warnings(self, moment: Moment) -> dict[str, str]:
         found: dict[str, str | None] = {}
         if moment.maturity is None:
-            history, reviews = moment.cohorts(None, []), moment.reviews()
+            history = moment.cohorts(None, [])
             found["all_labelled"] = warnings.all_labelled(
                 history.predictions.sum(), history.seen.sum()
             )
-            found["uneven_by_score"] = (
-                None if reviews is None else warnings.uneven_by_score(reviews)
-            )
+            if moment.follows_score and moment.slice_ids:
+                found["uneven_by_score"] = warnings.SCORE_IN_SLICES
+            elif moment.follows_score and (tilt := moment.tilt(None)) and tilt.has_gap:
+                found["uneven_by_score"] = warnings.SCORE_GAP
+            found["unreviewed"] = moment.unreviewed()
         elif (obstacle := moment.obstacle()) and obstacle[0] == "no_hits":
             found["no_hits"] = obstacle[1]
         return {reason: text for reason, text in found.items() if text}

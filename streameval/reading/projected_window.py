@@ -15,6 +15,8 @@ from streameval.feedback.maturity import Maturity
 from streameval.feedback.reported import project_reported
 from streameval.feedback.sampled import project_sampled
 from streameval.feedback.snapshot import ProjectedSnapshot
+from streameval.feedback.strata import Tilt
+from streameval.feedback.warnings import SCORE_GAP
 from streameval.metrics.notes import Note
 from streameval.metrics.task import Task
 
@@ -44,6 +46,7 @@ class ProjectedWindow:
         has_all_slices: bool,
         groups: Groups | None = None,
         scores: Floats | None = None,
+        tilt: Tilt | None = None,
         maturity: Maturity | None = None,
         default_label: int = codes.NONE,
         obstacle: Unknown | None = None,
@@ -51,9 +54,10 @@ class ProjectedWindow:
         parts, cohorts = cohorts, cohorts if groups is None else cohorts.summed(groups)
         self._task, self._window, self._cohorts, self._scores = task, window, cohorts, scores
         self._curve, self._default_label, self._obstacle = maturity, default_label, obstacle
+        self._has_gap = tilt is not None and tilt.has_gap
         if maturity is None:
             # Each slice may have its own rate of review, so it is projected before it is added.
-            projected = project_sampled(parts, sum_slices=has_all_slices)
+            projected = project_sampled(parts, sum_slices=has_all_slices, tilt=tilt)
             self._projected = projected if groups is None else projected.summed(groups)
         else:
             self._projected = project_reported(cohorts, maturity, default_label)
@@ -91,6 +95,8 @@ class ProjectedWindow:
         elif left_out:
             text = f"No prediction of {left_out} has a label yet, so those are left out."
             notes = (Note("left_out", text), *notes)
+        if self._has_gap and "uneven_by_score" not in [note.kind for note in notes]:
+            notes = (*notes, Note("uneven_by_score", SCORE_GAP))
         return ProjectedSnapshot(
             window=self._window.label,
             abstentions=self._abstentions[scope],

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 from itertools import chain
+from typing import Any
+
+import numpy as np
 
 from streameval import codes
 from streameval.backends.backend import Backend
@@ -11,22 +14,28 @@ from streameval.counts.state import MonitorState
 from streameval.errors import InvalidEvent, Reason
 from streameval.event import Event, SliceKey, new_event
 from streameval.inputs.batch import EVENTS_AT_A_TIME, Batch
+from streameval.inputs.draw import Draw
 from streameval.inputs.encoder import Encoder
 from streameval.recording.single import Recorder
+from streameval.values import is_single
 
 FEW_ROWS = 1024  # up to here, making arrays would take longer than it saves
 # The longest run that is counted at once, while other threads wait: a few milliseconds' worth.
 RUN_LENGTH = 1 << 16
 PLAIN_RUN_LENGTH = 1 << 20
+ANY_SLICE = SliceKey(codes.WHOLE, ())  # stands in where the slice has no say in the draw
 
 
 class BatchRecorder:
     """Records for the whole monitor or, given its key, for one slice."""
 
-    def __init__(self, encoder: Encoder, backend: Backend, slice_key: SliceKey | None) -> None:
+    def __init__(
+        self, encoder: Encoder, backend: Backend, slice_key: SliceKey | None, draw: Draw | None
+    ) -> None:
         self._encoder = encoder
         self._backend = backend
-        self._sink = backend.sink
+        self._sink = draw or backend.sink
+        self._draw = draw
         self._slice_key = slice_key
 
     def record(self, kind: int, **columns: object) -> None:
@@ -80,8 +89,34 @@ class BatchRecorder:
         if batch.common.kind == codes.UPDATE and state is not None:
             _count(batch, state)
         else:
-            chunks = chain(batch.events(), [[self._release(group)]] if group else [])
+            events = batch.events() if self._draw is None else self._draw.marked(batch.events)
+            chunks = chain(events, [[self._release(group)]] if group else [])
             self._backend.record_batch(chunks, may_wait=may_wait and batch.size > EVENTS_AT_A_TIME)
+
+    def should_review(
+        self, ids: Any, y_pred: Any, score: Any, amount: Any, timestamp: Any, by: Any
+    ) -> Any:
+        """Whether a prediction is drawn or, given columns, an array that says so for each."""
+        if self._draw is None:
+            raise ValueError("this monitor draws nothing; give it review=se.Review(share)")
+        key = self._slice_key
+        if key is None and by is None and not self._draw.slice_steps:
+            key = ANY_SLICE
+        if type(ids) is str or type(ids) is int or is_single(ids):
+            if by is not None:
+                key = self._encoder.slicer.key(self._encoder.slicer.ordered(by, key))
+            now = self._encoder.clock.read()
+            event = new_event(codes.PREDICTION, now, now)
+            event.slice = key
+            self._encoder.encode(event, ids, None, y_pred, score, amount, timestamp)
+            return self._draw.is_drawn(event)
+        batch = Batch(self._encoder, codes.PREDICTION, 0, key)
+        batch.read(ids, None, y_pred, score, amount, timestamp, by)
+        if batch.size <= FEW_ROWS:
+            chunks = [batch.one_by_one(0, batch.size)]
+            return np.array(self._draw.are_drawn(chunks.__iter__), bool)
+        batch.encode_columns()
+        return np.array(self._draw.are_drawn(batch.events), bool)
 
     def _release(self, group: int) -> Event:
         now = self._encoder.clock.latest
@@ -99,7 +134,7 @@ class BatchRecorder:
             raise
 
     def recorder_for(self, values: object) -> Recorder:
-        return Recorder(self._encoder, self._backend, self.slice_key(values))
+        return Recorder(self._encoder, self._backend, self.slice_key(values), self._draw)
 
 
 def _count(batch: Batch, state: MonitorState) -> None:

@@ -15,15 +15,18 @@ from streameval.backends.backend import Backend
 from streameval.errors import InvalidEvent, Reason
 from streameval.event import SliceKey, new_event
 from streameval.inputs.encoder import Encoder
+from streameval.sink import Sink
 
 PredictionId: TypeAlias = str | bytes | int | float | Decimal | UUID | np.integer
 Timestamp: TypeAlias = float | datetime | date | str | np.datetime64
 
 
 class Recorder:
-    def __init__(self, encoder: Encoder, backend: Backend, slice_key: SliceKey | None) -> None:
+    def __init__(
+        self, encoder: Encoder, backend: Backend, slice_key: SliceKey | None, draw: Sink | None
+    ) -> None:
         self._encoder = encoder
-        self._sink = backend.sink
+        self._sink = draw or backend.sink
         self._count_error = backend.count_error
         self._slice_key = slice_key
         self._first, self._second = encoder.classes.classes[:2]

@@ -61,6 +61,11 @@ def refuse_definition(feedback: str | None, relabel: bool) -> None:
 
 def _refuse_unsupported(settings: Settings) -> None:
     refuse_definition(settings.feedback, settings.relabel)
+    if settings.review:
+        raise ValueError(
+            "Spark cannot honour review, as only counts reach the monitor, which so cannot draw. "
+            "Use feedback='sampled', and draw the sample in the query"
+        )
     if settings.examples:
         raise ValueError(
             "Spark cannot honour examples, as only counts reach the monitor, and no ids. "

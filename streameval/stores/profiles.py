@@ -12,6 +12,7 @@ from streameval.counts.plan import Asked
 from streameval.counts.windows import Window
 from streameval.durations import format_duration, parse_duration
 from streameval.feedback.tables import FeedbackSettings
+from streameval.inputs.review import Review
 from streameval.join.join import JoinSettings
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.costs import Costs
@@ -46,6 +47,7 @@ class Profile:
     examples: int = 0
     join: JoinSettings = UNSTATED_JOIN
     max_slices: int = DEFAULT_MAX_SLICES
+    review: Review | None = None
 
     @property
     def key(self) -> Hashable:
@@ -55,6 +57,8 @@ class Profile:
     @property
     def version_needed(self) -> int:
         """The oldest format version that can hold a monitor with these settings."""
+        if self.review:
+            return 3
         has_other_alarms = any(type(alarm) is not RecallDrop for alarm in self.alarms)
         prices_amounts = (
             isinstance(self.costs, Costs) and _cost_fields(self.costs).keys() - OUTCOMES
@@ -80,6 +84,7 @@ class Profile:
             examples=settings.examples,
             join=join,
             max_slices=settings.max_slices,
+            review=settings.review,
         )
 
     def under(self, service: Self) -> Self:
@@ -120,6 +125,7 @@ class Profile:
             "threshold": self.threshold,
             "examples": self.examples,
             "feedback": self.feedback and self.feedback.kind,
+            "review": self.review and self.review.within(schema.slice_names),
             "label_timeout": timedelta(seconds=join.timeout),
             "default_label": None if join.default_label < 0 else classes[join.default_label],
             "relabel": join.relabel and not any(window.size for window in self.windows),
@@ -134,6 +140,7 @@ class Profile:
         return {name: shown(value) for name, value in arguments.items()} | {
             "windows": repr([window.size or window.label for window in self.windows]),
             "alarm": f"[{', '.join(each.spelt() for each in self.alarms)}]",
+            "review": repr(self.review),
             "label_timeout": repr(format_duration(self.join.timeout)),
         }
 
@@ -153,6 +160,7 @@ class Profile:
             examples=fields.get("examples", 0),
             join=JoinSettings(*join) if join else UNSTATED_JOIN,
             max_slices=fields.get("max_slices", DEFAULT_MAX_SLICES),
+            review=Review(**fields["review"]) if "review" in fields else None,
         )
 
     def to_json(self) -> str:
@@ -174,6 +182,7 @@ class Profile:
             "other_alarms": alarms,
             "feedback": self.feedback,
             "examples": self.examples,
+            "review": self.review and self.review.as_arguments(),
             "join": self.join is not UNSTATED_JOIN and self.join,
             "max_slices": self.max_slices,
         }

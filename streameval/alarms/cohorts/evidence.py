@@ -36,6 +36,8 @@ class Trials:
     """Of each cohort's start."""
     cycles: Floats | float = 1.0
     """The factor by which daily and weekly cycles multiply each cohort's odds."""
+    sizes: Floats | float = 1.0
+    """How many of the `misses` each label behind them makes up, where labels differ in weight."""
 
     def with_cycles(self, starts: Floats, ends: Floats) -> "Trials":
         excess, exposure = self.misses - self.hits * self.extra, self.hits * self.ratio
@@ -53,7 +55,9 @@ class Trials:
         likelihoods = np.zeros_like(trials)
         for odds in alternatives:
             new = self.ratio * odds + self.extra
-            logs = self.misses * np.log(new / old) - trials * np.log((1 + new) / (1 + old))
+            # Each label multiplies by 1 + size * (new / old - 1), so a heavy one proves little.
+            by_misses = np.log((1 + self.sizes * (new / old - 1)).clip(min=1e-3)) / self.sizes
+            logs = self.misses * by_misses - trials * np.log((1 + new) / (1 + old))
             likelihoods += np.exp((_from_each_start(logs) / tempering).clip(-50, 700))
         sizes = self.hits + self.misses / self.ratio.clip(0.01, 1)
         weighted = likelihoods * is_start * (sizes / limit).clip(max=LARGEST_START)

@@ -8,7 +8,9 @@ from streameval.alarms.cohorts.evidence import Trials
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.maturity import Maturity
+from streameval.feedback.projection import cell_weights
 from streameval.feedback.sampled import review_scales
+from streameval.feedback.strata import Tilt
 
 NEIGHBOURS = 5  # a small cohort's label rate is helped out by so many predictions of its neighbours
 LEAST_RATE = 1e-9
@@ -27,6 +29,8 @@ class Labelling:
         self._rates = rates[:, :scopes].clip(min=LEAST_RATE)
         self._silent: tuple[Floats, Floats] | None = None
         """Under "reported": the predictions that a label can reach, and the join's weights."""
+        self._sizes: Floats | None = None
+        """Under a draw: like the labels, the size of each among them."""
 
     @property
     def has_labels(self) -> bool:
@@ -37,21 +41,37 @@ class Labelling:
         return bool(is_common.any() and (self._silent is not None or labelled[is_common].all()))
 
     @classmethod
-    def sampled(cls, cohorts: Cohorts, scopes: int) -> "Labelling":
+    def sampled(
+        cls, cohorts: Cohorts, scopes: int, positive: int, tilt: Tilt | None
+    ) -> "Labelling":
         """Of the first so many scopes. Where there are slices, the whole is their weighted sum."""
         labels, predictions = cohorts.weighted.copy(), cohorts.predictions
-        weight = _join_weights(cohorts)[..., None] * np.ones_like(predictions)
+        typical_weight = (
+            _drawn_weights(cohorts, positive) if cohorts.is_drawn else _join_weights(cohorts)
+        )
+        weight = typical_weight[..., None] * np.ones_like(predictions)
         if predictions.shape[1] > 1:
             scales, is_scarce = review_scales(cohorts)
             scales = np.where(is_scarce[..., None], scales[:, :1], scales)[:, 1:]
             labels[:, :, 0] = np.einsum("tksc,ksc->tkc", labels[:, :, 1:], scales)
             typical = np.einsum("ksc,ksc->kc", predictions[:, 1:], scales)
             weight[:, 0] *= share(_smoothed(typical), _smoothed(predictions[:, 0]), 1).clip(min=1)
+        if tilt:
+            labels[:, :, 0] *= np.where(tilt.applies, tilt.cells, 1)[..., None]
+            weight[:, 0] *= np.where(tilt.applies, tilt.weights[positive].clip(min=1), 1)[:, None]
         labels, predictions = (labels / weight)[:, :, :scopes], predictions[:, :scopes]
         labelled = labels.sum(axis=0)
         nearby = share(_smoothed(labelled), _smoothed(predictions), 1)
         rates = (labelled + NEIGHBOURS * nearby) / (predictions + NEIGHBOURS)
-        return cls(cohorts, labels, rates, scopes)
+        labelling = cls(cohorts, labels, rates, scopes)
+        if cohorts.is_drawn:
+            squared, weighted = (
+                each[:, :, :scopes] for each in (cohorts.squared, cohorts.weighted)
+            )
+            labelling._sizes = share(
+                squared, weighted.round(3) * typical_weight[:, :scopes, None], 1
+            )
+        return labelling
 
     @classmethod
     def reported(cls, cohorts: Cohorts, scopes: int, maturity: Maturity) -> "Labelling":
@@ -71,9 +91,19 @@ class Labelling:
         watched = list(classes)
         hits = self._labels[watched, watched]
         misses, ratio, extra = getattr(self, f"_{figure}")(watched, hits)
-        rows = (np.broadcast_to(each, hits.shape) for each in (hits, misses, ratio, extra))
-        hits, misses, ratio, extra = [each.reshape(-1, hits.shape[-1]) for each in rows]
-        return Trials(hits, misses, ratio, extra, self._cohorts.lengths, now - self._cohorts.starts)
+        sizes = self._sizes_of_misses(figure, watched)
+        rows = (np.broadcast_to(each, hits.shape) for each in (hits, misses, ratio, extra, sizes))
+        hits, misses, ratio, extra, sizes = [each.reshape(-1, hits.shape[-1]) for each in rows]
+        ages = now - self._cohorts.starts
+        return Trials(hits, misses, ratio, extra, self._cohorts.lengths, ages, sizes=sizes)
+
+    def _sizes_of_misses(self, figure: str, watched: list[int]) -> Floats | float:
+        if self._sizes is None:
+            return 1.0
+        errors = self._labels * (1 - np.eye(self._cohorts.classes))[..., None, None]
+        across = 1 if figure == "recall" else 0
+        sizes = share((errors * self._sizes).sum(axis=across), errors.sum(axis=across), 1)
+        return sizes[watched].clip(min=1e-6)
 
     def scales(self, index: int, trials: Trials, is_during: Floats) -> list[float]:
         """By scope: how many of a class's positives each of the thinned trials stands for."""
@@ -109,6 +139,17 @@ def _join_weights(cohorts: Cohorts) -> Floats:
     )
     means = share(squared.cumsum(axis=-1), weighted.cumsum(axis=-1) + 10)
     return np.asarray(means.max(axis=-1).clip(min=1))
+
+
+def _drawn_weights(cohorts: Cohorts, positive: int) -> Floats:
+    """By class and scope, the weight of the labels that matter: the misses, and all the flagged."""
+    squared, weighted = (each.sum(axis=-1) for each in (cohorts.squared, cohorts.weighted))
+    overall = share(squared.sum(axis=0), weighted.sum(axis=0), 1)
+    weights = cell_weights(squared, weighted, overall)
+    weights[positive, positive] = np.maximum(
+        weights[1 - bool(positive), positive], overall[positive]
+    )
+    return np.asarray(weights[positive].clip(min=1))
 
 
 def _smoothed(values: Floats) -> Floats:

@@ -25,12 +25,13 @@ _UNMATCHED = one_of("result", "expired", "evicted")
 _WARNINGS = {
     "uneven_by_class": "Some predicted classes get labels over twice as often as others, which "
     'biases recall. Set feedback="sampled" or feedback="reported".',
-    "uneven_by_score": 'Review follows the score, which feedback="sampled" cannot correct. Make '
-    "the review queue a `by` name.",
+    "uneven_by_score": 'Review follows the score, in a way that feedback="sampled" cannot '
+    "correct. Let the monitor choose what to review, with review=.",
     "all_labelled": 'Every prediction has a label. With feedback="sampled", the unreviewed '
     "predictions must be recorded too.",
     "no_hits": 'No flagged positive has been reported. With feedback="reported", those must get '
     "labels too.",
+    "unreviewed": "Most of the predictions that were drawn for review are getting no label.",
 }
 
 
@@ -98,6 +99,8 @@ def _few_labels_match(group: RuleGroup) -> None:
     )
     # A label with a wrong id takes days to expire, but it joins the waiting ones at once.
     unmatched = group.increase(names.LABEL_RESULTS, _UNMATCHED) + over("delta", waiting, period)
+    # Under `review`, those are mostly complaints about predictions that were not drawn.
+    unmatched = unmatched.unless(fleet.by().max(fleet.gauge(names.REVIEW_SHARE))).or_(matched * 0)
     name = f"model:streameval_labels:increase{period}"
     labels = group.record(name, matched + call("clamp_min", unmatched, 0))
     condition = Condition(group, "model:streameval_labels_matched:under_floor")
