@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -21,6 +20,8 @@ from tests.support import http_get, running, wait_for
 ARGUMENTS = ["demo", "--fast", "--port", "0"]
 COMMAND = [sys.executable, "-m", "streameval", *ARGUMENTS]
 EXTRAS = ("sklearn", "pandas", "rich", "matplotlib", "pyarrow", "redis", "pyspark")
+# A test run started in the background would pass on that it ignores Ctrl-C.
+HEED_INTERRUPTS = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 @pytest.fixture(scope="module")
@@ -114,9 +115,7 @@ def test_serve_keeps_the_metrics_moving_until_interrupted():
         return {name: value for family in families for name, _, value, *_ in family.samples}
 
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    # A test run started in the background would pass on that it ignores Ctrl-C.
-    heed_interrupts = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with running([*COMMAND, "--serve"], **pipes, **heed_interrupts) as process:
+    with running([*COMMAND, "--serve"], **pipes, **HEED_INTERRUPTS) as process:
         line = next(line for line in process.stdout if line.startswith("Still serving"))
         url = re.search(r"http://127\.0\.0\.1:\d+/metrics", line).group()
         first = scrape()
@@ -157,18 +156,20 @@ def test_every_frame_fits_the_terminal(steps, monkeypatch, columns, rows):
         assert max(map(len, lines)) < columns
 
 
-def test_a_terminal_gets_the_chart_and_then_its_screen_and_cursor_back():
+def test_a_terminal_gets_the_chart_and_its_screen_back_and_the_page_stays_until_interrupted():
     pty = pytest.importorskip("pty")
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "utf-8", "COLUMNS": "80"}
     shown = b""
-    with running(COMMAND, stdout=terminal, env=environment) as process:
+    with running(COMMAND, stdout=terminal, env=environment, **HEED_INTERRUPTS) as process:
         os.close(terminal)
-        with suppress(OSError):  # how Linux says that the other side has closed
-            while chunk := os.read(screen, 65_536):
-                shown += chunk
+        while b"Ctrl-C stops" not in shown:
+            shown += os.read(screen, 65_536)
+        url = re.search(rb"http://127\.0\.0\.1:\d+/status", shown)[0].decode()
+        assert "The recall alarm is open." in http_get(url)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
         os.close(screen)
-        assert process.wait() == 0
     live, afterwards = shown.decode().split(live_view.LEAVE)
     assert live.index("alarm is closed") < live.index("fault injected") < live.index("alarm opened")
     assert "█" in afterwards

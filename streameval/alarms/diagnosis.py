@@ -6,7 +6,7 @@ from math import isnan
 from typing import Any, Literal
 
 from streameval.durations import format_instant
-from streameval.values import plain
+from streameval.values import plain, printable
 
 MAX_CAUSES_PRINTED = 3
 MIN_POSITIVES_BEFORE = 30
@@ -79,8 +79,9 @@ class Diagnosis:
         """Plain values, ready for JSON. What is unknown is None."""
         return dict(plain(self))
 
-    def sentences(self, *, with_state: bool = True) -> list[str]:
-        sentences = [self._fall()]
+    def sentences(self, *, with_state: bool = True, start: str | None = None) -> list[str]:
+        """`start` says in other words when the fall began, such as "after 500 rows"."""
+        sentences = [self._fall(start)]
         sentences += [f"The alarm {'is open' if self.open else 'has closed'}."] * with_state
         sentences += map(str, self.causes[:MAX_CAUSES_PRINTED])
         if (others := len(self.causes) - MAX_CAUSES_PRINTED) > 0:
@@ -91,14 +92,14 @@ class Diagnosis:
             sentences.append("No slice stands out from the rest.")
         return sentences
 
-    def _fall(self) -> str:
+    def _fall(self, start: str | None) -> str:
         subject = f"Recall of class {self.class_!r}"
         if self.slice:
             subject += f" in {_name(self.slice)}"
         before = f"{self.before:.3f}"
         if self.positives_before < MIN_POSITIVES_BEFORE:
             before = f"the expected {before}"
-        start = (
+        start = start or (
             "at an unknown time" if isnan(self.since) else f"at about {format_instant(self.since)}"
         )
         if isnan(self.after):
@@ -146,7 +147,7 @@ class Incident:
 
 
 def _name(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items())
+    return printable(", ".join(f"{name}={value}" for name, value in values.items()))
 
 
 def _counted(count: float, one: str, many: str) -> str:

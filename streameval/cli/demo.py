@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -29,8 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--serve",
-        action="store_true",
-        help="after the summary, keep the faulty traffic and the server going until Ctrl-C",
+        action=argparse.BooleanOptionalAction,
+        help="after the summary, keep the faulty traffic and the server going until Ctrl-C; "
+        "default: on a terminal, unless there is --log",
     )
     parser.add_argument("--fast", action="store_true", help="run at full speed, with no pacing")
     parser.add_argument(
@@ -61,7 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
             with _writing(arguments.log), log:
                 write_log(log, readings, scores, service.monitor.settings.threshold)
             print(f"Wrote {arguments.log}, for `streameval replay`.")
-        if arguments.serve:
+        is_watched = sys.stdout.isatty() and log is None
+        if is_watched if arguments.serve is None else arguments.serve:
             print(f"Still serving {metrics} and {status}")
             print("The faulty readings repeat. Ctrl-C stops.", flush=True)
             repeat_forever(service, readings[shuttle.FAULT_AT :])

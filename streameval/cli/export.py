@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         cause = error.__context__ or error
         raise CommandError(f"cannot listen on {arguments.addr}:{arguments.port}: {cause}") from None
     if not arguments.no_status:
-        add_status_page(server, store.views)
+        add_status_page(server, store.views, store.troubles)
     print(f"serving http://{arguments.addr}:{server.server_port}/metrics", flush=True)
     notifiers: dict[str, Notifier] = {}
     while True:

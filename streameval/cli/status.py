@@ -7,7 +7,7 @@ from streameval.cli import output, stored
 from streameval.monitor import SNAPSHOT_WAIT
 from streameval.report import page, text
 from streameval.report.live import report_of
-from streameval.report.overview import Overview
+from streameval.report.overview import Overview, window_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with stored.reading(arguments, SNAPSHOT_WAIT) as reader:
-        given = arguments.window
-        window = given and reader.find_window(int(given) if given.isdecimal() else given)
-        overview = Overview.of(reader, window or None)
+        window = window_named(reader, arguments.window) if arguments.window else None
+        overview = Overview.of(reader, window)
         if arguments.report:
             output.write_report(arguments.report, page.as_html(report_of(overview)))
         if arguments.json:

@@ -10,6 +10,11 @@ from streameval import codes
 from streameval.event import Event
 
 
+def of_class(outcome: str, index: int) -> str:
+    """The name of one class's own list, which only the whole keeps, and only without a positive."""
+    return f"{outcome} {index}"
+
+
 class Examples:
     """Without a positive class, every error is one class's "fn" and another's "fp"."""
 
@@ -28,18 +33,21 @@ class Examples:
         if event.id is None:
             return
         for each in {codes.WHOLE, slice_id}:
-            for outcome in self._errors(event.previous, event.predicted):
+            for outcome in self._errors(event.previous, event.predicted, each):
                 kept = [pair for pair in self.ids.get((each, outcome), ()) if pair[0] != event.id]
                 self.ids[each, outcome] = deque(kept, self.size)
-            for outcome in self._errors(event.truth, event.predicted):
+            for outcome in self._errors(event.truth, event.predicted, each):
                 ids = self.ids.setdefault((each, outcome), deque(maxlen=self.size))
                 ids.append((event.id, event.recorded_at))
 
-    def _errors(self, truth: int, predicted: int) -> list[str]:
+    def _errors(self, truth: int, predicted: int, slice_id: int) -> list[str]:
         if truth in (codes.NONE, predicted):
             return []
         sides = ("fn", truth), ("fp", predicted)
-        return [outcome for outcome, index in sides if self.positive in (codes.NONE, index)]
+        found = [outcome for outcome, index in sides if self.positive in (codes.NONE, index)]
+        if self.positive == codes.NONE and slice_id == codes.WHOLE:
+            found += [of_class(*each) for each in sides]
+        return found
 
     def newest(self, slice_id: int, outcome: str, now: float) -> list[str]:
         pairs = reversed(self.ids.get((slice_id, outcome), ()))

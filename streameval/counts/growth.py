@@ -28,7 +28,10 @@ def add_first_slice(state: Dump, key: SliceKey) -> None:
     series = {name: each for name, each in whole["tallies"].items() if name in SLICE_SERIES}
     state["slices"] = [[key.id, key.values, whole | {"tallies": series}]]
     state["examples"] = [
-        [s, *rest] for _, *rest in state.get("examples", ()) for s in (codes.WHOLE, key.id)
+        [s, outcome, ids]
+        for _, outcome, ids in state.get("examples", ())
+        for s in (codes.WHOLE, key.id)
+        if s == codes.WHOLE or outcome in ("fn", "fp")
     ]
     if "feedback" in state:
         scopes = state["feedback"]["scopes"]

@@ -20,7 +20,7 @@ from streameval.metrics.matrix import ByAmount, Matrix
 from streameval.metrics.notes import Note
 from streameval.metrics.printout import Figure, as_html, figure_line, matrix_lines
 from streameval.metrics.task import Task
-from streameval.values import plain
+from streameval.values import plain, printable
 
 
 @dataclass(frozen=True, repr=False)
@@ -290,7 +290,7 @@ class Snapshot:
         if self.abstentions:
             heading += f", {self.abstentions:,} abstentions"
         if self._task.positive is not None:
-            heading += f"; the positive class is {self._task.names[self._task.positive]}"
+            heading += f"; the positive class is {printable(self._task.names[self._task.positive])}"
         for figure in sorted(self.open_alarms):
             heading += f"; the {figure.replace('_', ' ')} alarm is OPEN"
         return heading

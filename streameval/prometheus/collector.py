@@ -4,7 +4,7 @@ import errno
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from streameval.errors import Reason, logger
+from streameval.prometheus.handler import ImpatientHandler
 from streameval.prometheus.names import METRICS
 from streameval.reading.view import View
 
@@ -134,22 +135,29 @@ def serve(
     return server, thread
 
 
-def add_status_page(server: "WSGIServer", views: Callable[[], Iterable[View]]) -> None:
+def add_status_page(
+    server: "WSGIServer",
+    views: Callable[[], Iterable[View]],
+    troubles: Callable[[], Mapping[str | None, str]] = dict,
+) -> None:
+    """`troubles` says why a monitor, or with None the whole store, cannot be read."""
     from streameval.report.web import StatusApp
 
     app = server.get_app()
     if app is not None and not isinstance(app, StatusApp):
-        server.set_app(StatusApp(views, app))
+        server.set_app(StatusApp(views, app, troubles=troubles))
 
 
 def _start_server(
     port: int, addr: str, registry: CollectorRegistry
 ) -> "tuple[WSGIServer, threading.Thread]":
     try:
-        return prometheus_client.start_http_server(port, addr, registry)
+        server, thread = prometheus_client.start_http_server(port, addr, registry)
     except OSError as error:
         hint = ""
         if error.errno == errno.EADDRINUSE:
             hint = "; with several workers, serve /metrics from the app or `streameval export`"
         message = f"cannot listen on {addr}:{port}: {error.strerror}{hint}"
         raise OSError(error.errno, message) from None
+    server.RequestHandlerClass = ImpatientHandler
+    return server, thread

@@ -105,10 +105,10 @@ class ProjectedReader(Reader):
             obstacle=moment.obstacle(),
         )
 
-    def history(self, window: Window) -> list[Period]:
-        moment = self._moment()
-        has_all = moment.maturity is None
-        cohorts = moment.cohorts(window.span, moment.slice_ids if has_all else [])
+    def history(self, window: Window, slice_id: int = codes.WHOLE) -> list[Period]:
+        moment, own = self._moment(), [] if slice_id == codes.WHOLE else [slice_id]
+        has_all = moment.maturity is None and not own
+        cohorts = moment.cohorts(window.span, moment.slice_ids if has_all else own)
         edges = np.linspace(cohorts.starts[0], cohorts.ends[-1], PERIODS + 1)[1:-1]
         periods = []
         for chosen in np.split(
@@ -117,7 +117,7 @@ class ProjectedReader(Reader):
             if len(chosen):
                 part = cohorts.during(chosen)
                 projected = self._project(moment, window, part, has_all, False)
-                snapshot: Snapshot = projected.snapshot(0, (), alarm_open=False)
+                snapshot: Snapshot = projected.snapshot(len(own), (), alarm_open=False)
                 periods.append(Period(float(part.starts[0]), float(part.ends[-1]), snapshot))
         return periods
 

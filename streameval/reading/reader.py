@@ -10,6 +10,7 @@ from streameval import codes
 from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend, Status
 from streameval.backends.terms import Terms
+from streameval.counts.examples import of_class
 from streameval.counts.reading import snapshot_of, sum_of
 from streameval.counts.state import MonitorState
 from streameval.counts.windows import ALL_TIME, BUCKETS_PER_SPAN, Window
@@ -190,12 +191,13 @@ class Reader:
             return ()
         return coverage.notes(self.state, window, self.profile)
 
-    def history(self, window: Window) -> list[Period]:
-        """The whole's figures over a time window, oldest first. Other windows have no history."""
+    def history(self, window: Window, slice_id: int = codes.WHOLE) -> list[Period]:
+        """One scope's figures over a time window, oldest first. Other windows have no history."""
         if window.span is None:
             return []
         with self.backend.lock:
-            buckets = self.state.whole.history(window.span)
+            scope = self.state.scope(slice_id)
+            buckets = scope.history(window.span) if scope else []
         return [
             Period(
                 start,
@@ -226,8 +228,11 @@ class Reader:
                 list(state.join_counts), list(state.delays), state.delay_sum, last_label
             )
 
-    def examples(self, slice_ids: Iterable[int], outcome: str) -> list[str]:
-        """The latest ids, taken from each slice in turn."""
+    def examples(
+        self, slice_ids: Iterable[int], outcome: str, class_index: int | None = None
+    ) -> list[str]:
+        """The latest ids, taken from each slice in turn. Only the whole has them by class."""
+        outcome = outcome if class_index is None else of_class(outcome, class_index)
         with self.backend.lock:
             now = self.state.clock.latest
             lists = [self.state.examples.newest(each, outcome, now) for each in slice_ids]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import streameval as se
+from streameval.codes import WHOLE
 from streameval.event import OTHER_VALUE
 from streameval.replay.columns import normalised
 from streameval.replay.errors import quoted
@@ -14,6 +15,7 @@ from streameval.replay.options import ReplayOptions
 from streameval.replay.playback import LogIncident, Playback, Point
 from streameval.replay.ranking import Ranking
 from streameval.replay.reading import MAX_SLICE_VALUES
+from streameval.report import history
 from streameval.report.tables import rank
 
 
@@ -62,6 +64,8 @@ class Findings:
     last_window: se.Snapshot
     readings: list[Point]
     alarms: list[LogIncident]
+    unjudged: int  # how many of the watched classes the alarm could not judge
+    calendar: dict[str, history.Periods]  # by the length of the periods
     slices_ranked_by: str
     slices: list[SliceResult]  # the worst first
     best_threshold: float | None
@@ -109,6 +113,8 @@ def gather(
         last_window=playback.monitor.snapshot(playback.window),
         readings=playback.readings,
         alarms=playback.alarms,
+        unjudged=_count_unjudged(playback, overall),
+        calendar=history.read(playback.monitor.history) if log.timed else {},
         slices_ranked_by=ranked_by,
         slices=slices,
         best_threshold=None if math.isnan(best_threshold) else best_threshold,
@@ -118,6 +124,12 @@ def gather(
             *_caveats(log, playback, overall, slices, is_exact),
         ],
     )
+
+
+def _count_unjudged(playback: Playback, overall: se.Snapshot) -> int:
+    (whole,) = playback.monitor._refresh().scopes([WHOLE], [])
+    positives = overall.observed.matrix.sum(axis=1)
+    return sum(each.is_waiting or not positives[i] for i, each in whole.alarms["recall"].items())
 
 
 def _caveats(

@@ -1,34 +1,67 @@
-"""Recall over time, as the series of a chart."""
+"""A monitor's history, as tables and as a chart."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, date, datetime, time
+from typing import Literal
 
-from streameval.metrics.confusion import Confusion
-from streameval.report.parts import Series, shown
+from streameval.metrics.snapshot import Snapshot
+from streameval.report import timelines
+from streameval.report.parts import Part, Table, Timeline
+from streameval.report.tables import FEW_ROWS, key_figures
 
-MAX_CLASSES_DRAWN = 3
-POSITIVES_PER_POINT = 40
-MIN_POINTS = 8
+MAX_MONTHS_BY_DAY = 3
 
-
-def recall_label(class_name: str | None) -> str:
-    return "recall" if class_name is None else f"recall of class {shown(class_name)}"
-
-
-def recall_series(counts: Sequence[Confusion], class_name: str | None, is_first: bool) -> Series:
-    """Only the first series has a band, as several would hide each other."""
-    label, unknown = recall_label(class_name), (math.nan, math.nan)
-    intervals = [unknown if math.isnan(c.recall) else c.interval("recall") for c in counts]
-    return Series(label, [each.recall for each in counts], intervals if is_first else ())
+Periods = Mapping[date, Snapshot]
 
 
-def merged(counts: Sequence[Confusion]) -> list[range]:
-    """Runs of periods with enough positives in `counts` to make one point each."""
-    enough = min(POSITIVES_PER_POINT, sum(each.tp + each.fn for each in counts) / MIN_POINTS)
-    runs, start, positives = [], 0, 0
-    for end, each in enumerate(counts, start=1):
-        positives += each.tp + each.fn
-        if positives >= enough or end == len(counts):
-            runs.append(range(start, end))
-            start, positives = end, 0
-    return runs
+def read(calendar: Callable[[Literal["day", "week", "month"]], Periods]) -> dict[str, Periods]:
+    """By day, or by week if it is long, and by month. A single period is no history."""
+    months = calendar("month")
+    every: Literal["day", "week"] = "day" if len(months) <= MAX_MONTHS_BY_DAY else "week"
+    found = {every: calendar(every), "month": months}
+    return {every: periods for every, periods in found.items() if len(periods) > 1}
+
+
+def parts(
+    found: Mapping[str, Periods], positive: int | None, class_index: int | None = None
+) -> Iterator[Part | None]:
+    """A chart of the shortest periods, and a table for each length."""
+    for place, (every, periods) in enumerate(found.items()):
+        if not place and len(periods) >= timelines.MIN_POINTS:
+            yield _chart(periods, every, positive if class_index is None else class_index)
+        yield table(periods, every, positive is not None, class_index)
+
+
+def _chart(periods: Periods, every: str, index: int | None) -> Timeline:
+    snapshots = periods.values()
+    if index is None:
+        series = timelines.series({}, {"macro recall": [each.recall for each in snapshots]})
+    else:
+        counts = [each.for_class(each.classes[index]) for each in snapshots]
+        series = timelines.series({None: counts}, {"precision": [c.precision for c in counts]})
+    places = [datetime.combine(start, time(), UTC).timestamp() for start in periods]
+    return Timeline(f"Recall by {every}", True, places, series)
+
+
+def table(
+    periods: Periods, every: str, has_positive: bool, class_index: int | None = None
+) -> Table | None:
+    """The figures of each day, week or month, or those of one class, the newest first."""
+    found = {
+        start.isoformat(): key_figures(each, has_positive)
+        if class_index is None
+        else key_figures(each.for_class(each.classes[class_index]), True)
+        for start, each in reversed(list(periods.items()))
+    }
+    fullest_first = sorted(found.values(), key=len, reverse=True)
+    header = list(dict.fromkeys(name for figures in fullest_first for name in figures)) or [
+        "recall"
+    ]
+    blanks = {name: "unknown" * name.endswith("recall") for name in header}
+    rows = [[start, *(blanks | figures).values()] for start, figures in found.items()]
+    notes = {note.kind: note for each in periods.values() for note in each.notes}
+    caption = " ".join(
+        [f"Figures are of the predictions made in each {every}, in UTC.", *notes.values()]
+    )
+    title = f"History by {every}"
+    return Table(title, [every, *header], rows, 1, caption, fold=FEW_ROWS) if rows else None

@@ -1,23 +1,26 @@
 """A live monitor at one moment: all that its report and its JSON say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from streameval import codes
 from streameval.alarms.diagnosis import Cause, Diagnosis
-from streameval.alarms.falls import AlarmState
+from streameval.alarms.falls import AlarmState, Episode
 from streameval.backends.backend import Status
 from streameval.counts.windows import ALL_TIME, Window
+from streameval.durations import format_roughly, parse_duration
+from streameval.feedback.warnings import FEEDBACK_SILENCE, LABEL_SILENCE
 from streameval.metrics.snapshot import Snapshot
+from streameval.reading.alarms import AlarmStates
 from streameval.reading.reader import JoinReading, Reader, ScopeReading
 from streameval.report import tables
-from streameval.report.parts import Level, Verdict, shown
+from streameval.report.parts import MAX_SENTENCE, Level, Verdict, instant, shown, slice_name
 from streameval.report.text import iso, summary
 from streameval.values import plain
 
 MAX_NAMED = 3
-MAX_SENTENCE = 500
 
 
 class AlarmRow(NamedTuple):
@@ -26,74 +29,136 @@ class AlarmRow(NamedTuple):
     state: AlarmState
 
 
+def alarm_rows(alarms: AlarmStates) -> list[AlarmRow]:
+    return [AlarmRow(figure, *each) for figure, found in alarms.items() for each in found.items()]
+
+
+def window_named(reader: Reader, text: str) -> Window:
+    """The window that someone has typed, such as "1h" or "5000"."""
+    return reader.find_window(int(text) if text.isdecimal() else text)
+
+
+def why_unknown(snapshot: Snapshot, where: str) -> str | None:
+    """A headline for a snapshot without figures. Its notes give the reason."""
+    if not (labelled := snapshot.observed.n):
+        return f"No prediction has a label {where}, so recall is unknown."
+    if not snapshot.n:
+        return f"The figures cannot be projected from the {labelled:,} labels so far."
+    return None
+
+
 @dataclass(frozen=True)
 class Overview:
+    """The verdict needs no figure of any slice, so those are read only when they are asked for."""
+
     reader: Reader
     time: float
     window: Window
     snapshots: dict[Window, Snapshot]
-    alarms: list[AlarmRow]
-    has_warnings: bool
-    slices: dict[int, ScopeReading]
-    """By id, each with a snapshot of the window and one of all time."""
-    diagnosis: Diagnosis | None
+    whole: ScopeReading
+    """Like each slice's reading, it has a snapshot of the window and one of all time."""
+    slice_values: dict[int, dict[str, str]]
+    episodes: list[tuple[str, Episode]]
+    """Each with its alarm's figure, newest first."""
     join: JoinReading
     status: Status
+    unread: str | None
+    """Why all this says nothing, if the store had not been read."""
 
     @classmethod
     def of(cls, reader: Reader, window: Window | None = None) -> "Overview":
         """By default, of the first window that has outcomes."""
+        unread = reader.backend.unread_reason()
         asked = [window] if window not in (None, ALL_TIME, *reader.windows) else []
-        windows, ids = [*reader.windows, *filter(None, asked), ALL_TIME], reader.slice_values()
-        whole, *parts = reader.scopes([codes.WHOLE, *ids], windows)
+        windows = [*reader.windows, *filter(None, asked), ALL_TIME]
+        (whole,) = reader.scopes([codes.WHOLE], windows)
         snapshots = dict(zip(windows, whole.snapshots, strict=True))
         window = window or next((w for w in reader.windows if snapshots[w].n), windows[0])
-        chosen = windows.index(window)
-        slices = {
-            each.values: each._replace(snapshots=[each.snapshots[chosen], each.snapshots[-1]])
-            for each in parts
-        }
         return cls(
             reader=reader,
             time=reader.now(),
             window=window,
             snapshots=snapshots,
-            alarms=[
-                AlarmRow(figure, index, state)
-                for figure, states in whole.alarms.items()
-                for index, state in states.items()
-            ],
-            has_warnings=bool(whole.warnings),
-            slices={key: slices[values] for key, values in ids.items() if values in slices},
-            diagnosis=reader.alarm_reader.diagnose(),
+            whole=whole._replace(snapshots=[snapshots[window], snapshots[ALL_TIME]]),
+            slice_values={
+                key: dict(zip(reader.by, values, strict=True))
+                for key, values in reader.slice_values().items()
+            },
+            episodes=[(a.settings.figure, each) for a, each in reader.alarm_reader.episodes()],
             join=reader.join(),
             status=reader.status(),
+            unread=unread,
         )
 
     @property
     def current(self) -> Snapshot:
         return self.snapshots[self.window]
 
+    @cached_property
+    def alarms(self) -> list[AlarmRow]:
+        return alarm_rows(self.whole.alarms)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        return self.reader.alarm_reader.diagnose()
+
+    @property
+    def open_causes(self) -> list[Cause]:
+        return self.diagnosis.causes if self.diagnosis and self.diagnosis.open else []
+
+    @cached_property
+    def open_slices(self) -> list[int]:
+        """The ids of those whose own alarm is open, the latest first."""
+        found = dict.fromkeys(each.slice_id for _, each in self.episodes if each.closed is None)
+        return [key for key in found if key in self.slice_values]
+
     @property
     def slice_figure(self) -> str:
         return "accuracy" if self.reader.task.positive is None else "recall"
 
-    def slice_groups(self) -> list[tables.Group]:
+    def described(self, window: Window | None = None, owner: str = "") -> str:
+        """What a window holds, which is less than its name says until one that was added is full.
+
+        Each slice has a count window of its own, which `owner` says in place of "the".
+        """
+        window = window or self.window
+        if window.size is not None:
+            held, in_all = (self.snapshots[each].observed.n for each in (window, ALL_TIME))
+            part = f"{held:,} of " if held < min(window.size, in_all) and not owner else ""
+            return f"{owner or 'the'} last {part}{window.size:,} outcomes"
+        if (seconds := self.reader.covered_seconds(window)) is not None:
+            return f"the last {format_roughly(seconds)} of a window of {window.label}"
+        return "all time" if window == ALL_TIME else f"the last {window.label}"
+
+    def scope(self, slice_id: int) -> ScopeReading | None:
+        """None for a slice that has no predictions."""
+        if slice_id == codes.WHOLE:
+            return self.whole
+        return next(self.reader.scopes([slice_id], [self.window, ALL_TIME]), None)
+
+    def slice_groups(self, wanted: Mapping[int, Mapping[str, str]]) -> list[tables.Group]:
+        """For some or all of `slice_values`."""
+        scopes = self.reader.sums([[key] for key in wanted], [self.window, ALL_TIME])
         return [
-            tables.Group(
-                dict(zip(self.reader.by, each.values, strict=True)),
-                each.snapshots[0],
-                each.snapshots[1],
-                bool(each.snapshots[0].open_alarms),
-            )
-            for each in self.slices.values()
+            tables.Group(values, each.snapshots[0], each.snapshots[1], self._mark(values, each))
+            for values, each in zip(wanted.values(), scopes if wanted else (), strict=True)
+            if each
         ]
 
-    def open_classes(self, figure: str) -> list[int]:
-        """Those whose alarm is open, with the one that the diagnosis is about first."""
-        classes, blamed = self.reader.task.classes, self.diagnosis and self.diagnosis.class_
-        found = [a.class_index for a in self.alarms if a.figure == figure and a.state.is_open]
-        return sorted(found, key=lambda index: classes[index] != blamed)
+    def _mark(self, values: Mapping[str, str], scope: ScopeReading) -> tables.Mark:
+        if scope.snapshots[0].open_alarms:
+            return tables.ALARM_OPEN
+        return tables.CAUSE if tables.is_covered(values, self.open_causes) else tables.Mark()
+
+    def open_classes(self, figure: str | None = None) -> list[int]:
+        """Those whose alarm over all traffic is open, the latest to open first."""
+        found = {
+            each.class_index
+            for each in self.alarms
+            if figure in (None, each.figure) and each.state.is_open
+        }
+        latest = [e.class_index for _, e in self.episodes if e.slice_id == codes.WHOLE]
+        return [index for index in dict.fromkeys([*latest, *sorted(found)]) if index in found]
 
     def examples(self, outcome: str) -> list[str]:
         return self.reader.examples([codes.WHOLE], outcome)
@@ -101,9 +166,7 @@ class Overview:
     def missed_in(self, cause: Cause) -> list[str]:
         """The latest false negatives of the slices that a cause covers, a few from each."""
         covered = [
-            key
-            for key, each in self.slices.items()
-            if cause.slice.items() <= set(zip(self.reader.by, each.values, strict=True))
+            key for key, each in self.slice_values.items() if tables.is_covered(each, [cause])
         ]
         return self.reader.examples(covered, "fn")
 
@@ -119,17 +182,23 @@ class Overview:
         results["labels"]["corrected"] = counts[codes.CORRECTED_LABELS]
         return results
 
-    def verdict(self) -> Verdict:
-        if unread := self.reader.backend.unread_reason():
-            return Verdict("unknown", f"Nothing is known, as {unread}.")
+    def headline(self) -> Verdict:
+        """The gravest finding, with the others as its details. It needs no diagnosis."""
+        if unread := self.unread:
+            return Verdict("unknown", shown(f"Nothing is known, as {unread}.", MAX_SENTENCE))
         (level, headline), *others = self._findings()
-        details = [text for other, text in others if other != "ok"]
-        if self.diagnosis is not None:
-            sentences = self.diagnosis.sentences(with_state=not self.diagnosis.open)
-            if not self.diagnosis.open:
-                sentences[0] = f"Earlier: {sentences[0]}"
-            details = sentences + details
-        details += self.current.notes
+        return Verdict(level, headline, [text for other, text in others if other != "ok"])
+
+    def verdict(self) -> Verdict:
+        level, headline, others = verdict = self.headline()
+        if self.unread:
+            return verdict
+        details = [*others, *self._qualifications(), *self.current.notes]
+        if (found := self.diagnosis) is not None:
+            first, *rest = found.sentences(with_state=not found.open)
+            details = (
+                [first, *rest, *details] if found.open else [*details, f"Earlier: {first}", *rest]
+            )
         return Verdict(level, headline, [shown(each, MAX_SENTENCE) for each in details])
 
     def _findings(self) -> Iterator[tuple[Level, str]]:
@@ -138,23 +207,39 @@ class Overview:
             if classes := self.open_classes(alarm.figure):
                 title = f"The {alarm.figure.replace('_', ' ')} alarm is open{self._for(classes)}."
                 yield "alarm" if alarm.needs_labels else "warning", title
-        if count := sum(bool(each.snapshots[0].open_alarms) for each in self.slices.values()):
-            yield "warning", f"An alarm is open in {count:,} of {len(self.slices):,} slices."
+        if count := len(self.open_slices):
+            yield "warning", f"An alarm is open in {count:,} of {len(self.slice_values):,} slices."
         if not self.status.up:
             yield "warning", "The store is down, so these figures are the last that were read."
-        if self.has_warnings:
+        silence = LABEL_SILENCE if self.reader.profile.feedback is None else FEEDBACK_SILENCE
+        if (last := self.join.last_label) and self.time - last >= parse_duration(silence):
+            age = format_roughly(self.time - last)
+            yield "warning", f"The newest label is {age} old, so a fall in recall would go unseen."
+        if self.whole.warnings or any(note.kind == "evictions" for note in self.current.notes):
             yield "warning", "The way that labels come makes these figures doubtful."
-        if not self.current.observed.n:
-            where = "yet" if not self.snapshots[ALL_TIME].observed.n else "in this window"
-            yield "unknown", f"No prediction has a label {where}, so recall is unknown."
-        elif not self.current.n:
-            yield "unknown", "The figures of this window are unknown."
+        where = "in this window" if self.snapshots[ALL_TIME].observed.n else "yet"
+        if unknown := why_unknown(self.current, where):
+            yield "unknown", unknown
         if not self.alarms:
             yield "unknown", "This monitor has no alarm, so nothing judges its figures."
-        for figure in dict.fromkeys(each.figure for each in self.alarms):
-            if all(each.state.is_waiting for each in self.alarms if each.figure == figure):
+        for figure, states in self.whole.alarms.items():
+            if states and all(each.is_waiting for each in states.values()):
                 yield "unknown", f"The {figure.replace('_', ' ')} alarm cannot judge yet."
         yield "ok", "No alarm is open."
+
+    def _qualifications(self) -> Iterator[str]:
+        """What the findings leave unsaid."""
+        if named := [slice_name(self.slice_values[key]) for key in self.open_slices[:MAX_NAMED]]:
+            more = len(self.open_slices) - len(named)
+            yield f"Slices with an alarm: {'; '.join(named)}{f'; and {more:,} more' * bool(more)}."
+        if trouble := self.status.trouble:
+            yield f"Since {instant(self.status.read_at)}, this process cannot use {trouble}"
+        for figure, states in self.whole.alarms.items():
+            if 0 < (waiting := sum(each.is_waiting for each in states.values())) < len(states):
+                yield (
+                    f"The {figure.replace('_', ' ')} alarm cannot yet judge {waiting:,} of the "
+                    f"{len(states):,} classes."
+                )
 
     def _for(self, classes: list[int]) -> str:
         if self.reader.task.positive is not None:
@@ -172,9 +257,8 @@ class Overview:
                 "interval": interval
             }
 
-        slices = sorted(
-            self.slice_groups(), key=lambda s: tables.rank(s.current, self.slice_figure)
-        )
+        slices = self.slice_groups(self.slice_values)
+        slices.sort(key=lambda each: tables.rank(each.counts, self.slice_figure))
         return {
             "model": self.reader.name,
             "time": iso(self.time),
@@ -199,7 +283,8 @@ class Overview:
                 for figure, index, state in self.alarms
             ],
             "slices": [
-                {"slice": each.values, **figures(each.current), "alarm_open": each.has_alarm}
+                {"slice": each.values, **figures(each.counts)}
+                | {"alarm_open": each.mark == tables.ALARM_OPEN}
                 for each in slices
             ],
             **self.label_counts(),

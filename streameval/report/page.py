@@ -1,7 +1,9 @@
-"""A report as one HTML page that needs no network and runs no script."""
+"""A report as one HTML page. A saved one needs no network and runs no script."""
 
 import math
-from collections.abc import Iterable, Sequence
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from importlib.util import find_spec
@@ -12,50 +14,90 @@ from streameval.report.parts import (
     Part,
     Report,
     ScoreCurves,
-    Shade,
+    Series,
     Table,
     Timeline,
     Verdict,
 )
 
+_STYLE, _SCRIPT = (
+    files("streameval.report").joinpath(name).read_text("utf-8")
+    for name in ("style.css", "live.js")
+)
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+LIVE_POLICY = (
+    f"{POLICY}; connect-src 'self'; form-action 'self'; "
+    f"script-src 'sha256-{b64encode(sha256(_SCRIPT.encode()).digest()).decode()}'"
+)
+REFRESH_SECONDS = 5
 NO_CHARTS = 'Charts need matplotlib. In the streameval clone, run: pip install ".[plot]"'
+LONG_TEXT = 16  # a cell with more letters may wrap
 
+_TITLE_MARKS = {"alarm": "ALARM: ", "warning": "Warning: ", "unknown": "Unknown: ", "ok": ""}
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{policy}">{refresh}
-<title>{title}</title>
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>{mark}{title}</title>
 <style>{style}</style>
 </head>
 <body>
 <header><h1>{title}</h1><p class="note">{subtitle}</p></header>
-{body}
+<div id="verdict">{verdict}</div>
+<div id="menus">{menus}</div>
+{controls}<main>{content}</main>{script}
 </body>
 </html>
+"""
+_CONTROLS = """<div class="controls"><div id="search">{search}</div>
+<button id="pause" data-seconds="{seconds}" aria-pressed="false" hidden>Pause the figures</button>
+<span id="held" class="note" role="status"></span></div>
+<noscript><meta http-equiv="refresh" content="{seconds}"></noscript>
 """
 
 
 def as_html(report: Report) -> str:
+    return _page(report, content_of(report), policy=POLICY, menus="", controls="", script="")
+
+
+def as_live_html(
+    report: Report,
+    content: str,
+    menus: Mapping[str, Sequence[Link]],
+    search: Mapping[str, str] | None = None,
+) -> str:
+    """A page that updates itself. `search` holds its form's fields, of which "q" is typed."""
+    form = "" if search is None else _search(search)
+    return _page(
+        report,
+        content,
+        policy=LIVE_POLICY,
+        menus="".join(_menu(name, links) for name, links in menus.items()),
+        controls=_CONTROLS.format(search=form, seconds=REFRESH_SECONDS),
+        script=f"<script>{_SCRIPT}</script>",
+    )
+
+
+def content_of(report: Report) -> str:
+    """All that lies below the verdict, which is what takes time to draw."""
     figures = "".join(
         f"<div><b>{escape(value)}</b>{escape(name)}</div>" for name, value in report.figures.items()
     )
-    body = [
-        *(_menu(name, links) for name, links in report.menus.items()),
-        _verdict(report.verdict) if report.verdict else "",
-        f'<div class="figures">{figures}</div>' if figures else "",
-        *(_part(part) for part in report.parts if part),
-    ]
-    seconds = report.refresh_seconds
+    return f'<div class="figures">{figures}</div>' + "".join(_part(p) for p in report.parts if p)
+
+
+def _page(report: Report, content: str, **fields: str) -> str:
+    verdict = report.verdict
     return _PAGE.format(
-        policy=POLICY,
-        refresh=f'\n<meta http-equiv="refresh" content="{seconds}">' if seconds else "",
+        mark=_TITLE_MARKS[verdict.level] if verdict else "",
         title=escape(report.title),
         subtitle=escape(report.subtitle),
-        style=files("streameval.report").joinpath("style.css").read_text("utf-8"),
-        body="\n".join(filter(None, body)),
+        style=_STYLE,
+        verdict=_verdict(verdict) if verdict else "",
+        content=content,
+        **fields,
     )
 
 
@@ -64,7 +106,20 @@ def _menu(name: str, links: Sequence[Link]) -> str:
         f'<a href="{escape(address)}"{" aria-current=page" * is_current}>{escape(text)}</a>'
         for text, address, is_current in links
     )
-    return f'<nav><span class="note">{escape(name)}</span>{items}</nav>'
+    return f'<nav aria-label="{name}"><span class="note">{name}</span>{items}</nav>'
+
+
+def _search(fields: Mapping[str, str]) -> str:
+    hidden = "".join(
+        f'<input type="hidden" name="{name}" value="{escape(value)}">'
+        for name, value in fields.items()
+        if name != "q"
+    )
+    label = "Find a slice or a class"
+    return (
+        f'<form role="search"><input type="search" name="q" value="{escape(fields["q"])}" '
+        f'aria-label="{label}" placeholder="{label}"><button>Find</button>{hidden}</form>'
+    )
 
 
 def _verdict(verdict: Verdict) -> str:
@@ -74,7 +129,7 @@ def _verdict(verdict: Verdict) -> str:
 
 def _part(part: Part) -> str:
     if isinstance(part, Table):
-        return _section(part.title, _table(part))
+        return _section(part.title, _folded(part), part.caption)
     if isinstance(part, Lines):
         return _section(part.title, _paragraphs(part.lines))
     if not find_spec("matplotlib"):
@@ -82,8 +137,9 @@ def _part(part: Part) -> str:
     return _timeline(part) if isinstance(part, Timeline) else _score_curves(part)
 
 
-def _section(title: str, content: str) -> str:
-    return f"<section><h2>{escape(title)}</h2>{content}</section>"
+def _section(title: str, content: str, caption: str = "") -> str:
+    note = f'<p class="note">{escape(caption)}</p>' if caption else ""
+    return f'<section data-key="{escape(title)}"><h2>{escape(title)}</h2>{note}{content}</section>'
 
 
 def _paragraphs(lines: Iterable[str]) -> str:
@@ -105,13 +161,29 @@ def _timeline(chart: Timeline) -> str:
         f'<div class="{name}">{charts.timeline(chart, width)}</div>'
         for name, width in (("wide", charts.WIDE), ("narrow", charts.NARROW))
     )
-    return _section(chart.title, _legend(legend) + drawings)
+    name = f"{chart.title}. {_in_words(chart.series[0])}"
+    return _section(chart.title, _legend(legend) + _picture(name, drawings), chart.caption)
+
+
+def _in_words(series: Series) -> str:
+    if not (known := [each for each in series.values if not math.isnan(each)]):
+        return f"The {series.label} is undefined throughout."
+    return (
+        f"The {series.label} starts at {known[0]:.2f} and ends at {known[-1]:.2f}, "
+        f"and its lowest is {min(known):.2f}."
+    )
+
+
+def _picture(name: str, drawings: str) -> str:
+    return drawings.replace("<svg ", f'<svg role="img" aria-label="{escape(name)}" ')
 
 
 def _score_curves(curves: ScoreCurves) -> str:
     from streameval.report import charts
 
-    sections = "".join(_section(*each) for each in charts.score_curves(curves))
+    sections = "".join(
+        _section(name, _picture(name, svg)) for name, svg in charts.score_curves(curves)
+    )
     legend = {
         "dot own": f"the monitor's threshold, {curves.threshold:.12g}",
         "dot series-1": f"the best threshold, {curves.best_threshold:.12g}",
@@ -124,18 +196,32 @@ def _legend(labels: dict[str, str]) -> str:
     return f'<div class="legend">{"".join(items)}</div>'
 
 
-def _table(table: Table) -> str:
-    def cell(tag: str, row: int, column: int, text: str) -> str:
-        kinds = ["text"] * (column < table.text_columns)
-        shade: Shade | None = table.shades.get((row, column))
-        style = f' style="--share: {shade.share:.1%}"' if shade else ""
-        kinds += [shade.kind] if shade else []
-        return f'<{tag} class="{" ".join(kinds)}"{style}>{escape(text)}</{tag}>'
+def _folded(table: Table) -> str:
+    rows = range(len(table.rows))
+    if table.fold is None or not (rest := rows[table.fold :]):
+        return _table(table, rows)
+    more = f"<details><summary>{len(rest):,} more</summary>{_table(table, rest)}</details>"
+    return _table(table, rows[: table.fold]) + more
 
-    rows = [
-        "".join(cell("th" if row < 0 else "td", row, *each) for each in enumerate(texts))
-        for row, texts in enumerate([table.header, *table.rows], start=-1)
-    ]
-    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
-    caption = f'<p class="note">{escape(table.caption)}</p>' if table.caption else ""
-    return f'{caption}<div class="scroll"><table>\n{body}\n</table></div>'
+
+def _table(table: Table, rows: range) -> str:
+    def cell(row: int, column: int, text: str) -> str:
+        is_text, shade = column < table.text_columns, table.shades.get((row, column))
+        kinds = ["text"] * is_text + ["long"] * (len(text) > LONG_TEXT and (is_text or row < 0))
+        kinds += [shade.kind] if shade else []
+        attributes = f' class="{" ".join(kinds)}"' if kinds else ""
+        attributes += f' style="--share: {shade.share:.1%}"' if shade else ""
+        tag, text = "th" if row < 0 else "td", escape(text)
+        if column == 0 and row in table.links:
+            text = f'<a href="{escape(table.links[row])}">{text or "(empty)"}</a>'
+        return f"<{tag}{attributes}>{text}</{tag}>"
+
+    def line(row: int, texts: Sequence[str]) -> str:
+        level = f' class="{table.levels[row]}"' if row in table.levels else ""
+        return f"<tr{level}>{''.join(cell(row, *each) for each in enumerate(texts))}</tr>"
+
+    body = "\n".join(line(row, table.rows[row]) for row in rows)
+    return (
+        f'<div class="scroll" tabindex="0" role="group" aria-label="{escape(table.title)}"><table>'
+        f"<thead>{line(-1, table.header)}</thead><tbody>{body}</tbody></table></div>"
+    )

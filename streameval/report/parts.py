@@ -1,16 +1,19 @@
 """What a report is made of. Every string here is plain text, which the renderer escapes."""
 
 import math
-import unicodedata
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+from streameval.durations import format_instant
 from streameval.metrics.snapshot import Snapshot
+from streameval.values import printable
 
 MAX_TEXT_LENGTH = 80
+MAX_SENTENCE = 1_000
 
 Level = Literal["alarm", "warning", "unknown", "ok"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+"""The gravest first."""
 
 
 class Verdict(NamedTuple):
@@ -27,7 +30,7 @@ class Shade(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Its first `text_columns` hold words, and the rest figures."""
+    """Rows of text. The first `text_columns` hold words, and the rest figures."""
 
     title: str
     header: list[str]
@@ -35,6 +38,11 @@ class Table(NamedTuple):
     text_columns: int = 1
     caption: str = ""
     shades: Mapping[tuple[int, int], Shade] = {}
+    fold: int | None = None
+    """The rows past this many are folded away in a page, and left out of text."""
+    levels: Mapping[int, Level] = {}
+    links: Mapping[int, str] = {}
+    """By row, the address to which its first cell leads."""
 
 
 class Lines(NamedTuple):
@@ -58,6 +66,7 @@ class Timeline(NamedTuple):
     reference: float = math.nan
     alarms: Sequence[tuple[float, float]] = ()
     costs: Sequence[float] = ()
+    caption: str = ""
 
 
 class ScoreCurves(NamedTuple):
@@ -82,20 +91,18 @@ class Report(NamedTuple):
     verdict: Verdict | None
     figures: Mapping[str, str]
     parts: Sequence[Part | None]
-    menus: Mapping[str, Sequence[Link]] = {}
-    refresh_seconds: int | None = None
 
 
 def shown(text: str, limit: int = MAX_TEXT_LENGTH) -> str:
-    """Text from the data, with nothing left that could command a terminal or break a table."""
-    short = text if len(text) <= limit else text[:limit] + "..."
-    return "".join(
-        repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter
-        for letter in short
-    )
+    """Text from the data, made printable. Past the limit it loses its middle."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}...{text[-(limit // 2) :]}"
+    return printable(text)
+
+
+def slice_name(values: Mapping[str, str]) -> str:
+    return printable(", ".join(f"{name}={value}" for name, value in values.items()))
 
 
 def instant(time: float) -> str:
-    if math.isnan(time):
-        return "unknown"
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return "unknown" if math.isnan(time) else format_instant(time)

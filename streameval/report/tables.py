@@ -1,41 +1,104 @@
-"""The tables that a replay and a live monitor have in common."""
+"""The figures and the tables that a replay and a live monitor have in common."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streameval.alarms.diagnosis import Cause
 from streameval.metrics.confusion import Confusion
+from streameval.metrics.costs import Costs
 from streameval.metrics.printout import MAX_PRINTED_CLASSES, number
 from streameval.metrics.snapshot import Snapshot
-from streameval.report.parts import Shade, Table, shown
+from streameval.report.parts import LEVELS, MAX_SENTENCE, Level, Shade, Table, shown
+from streameval.values import printable
 
-MAX_ROWS = 20
-MAX_CONFUSIONS = 10
+MAX_ROWS = 20  # before the fold
+FEW_ROWS = 10
+MAX_EXPLAINED = 5  # alarms that get their own diagnosis, confusions or ids
+MAX_CONFUSIONS = 100
+RECALL_TARGETS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+_TITLES = {"f1": "F1", "mcc": "MCC", "roc_auc": "ROC AUC"}
+_OUTCOME_NAMES = {
+    "tp": "true positive",
+    "fp": "false positive",
+    "fn": "false negative",
+    "tn": "true negative",
+}
+
+
+class Mark(NamedTuple):
+    """Why a slice or a class heads its table."""
+
+    level: Level = "ok"
+    text: str = ""
+
+
+ALARM_OPEN = Mark("alarm", "alarm open")
+ALARM_CLOSED = Mark("warning", "had an alarm")
+CAUSE = Mark("warning", "cause of a fall")
 
 
 class Group(NamedTuple):
-    """A slice or a class, in the window and over all time."""
+    """A slice or a class, over the span of its table and over another to compare with."""
 
     values: Mapping[str, str]
-    current: Snapshot | Confusion
-    overall: Snapshot | Confusion
-    has_alarm: bool = False
+    counts: Snapshot | Confusion
+    other: Snapshot | Confusion
+    mark: Mark = Mark()
+    taken_for: str = ""
+    """The class for which a class is most often mistaken."""
+    address: str = ""
+
+
+class IncidentRow(NamedTuple):
+    """An incident, with its places in words."""
+
+    subject: str
+    began: str
+    opened: str
+    closed: str | None
+    before: float
+    after: float
+    causes: Sequence[Cause]
+    address: str = ""
 
 
 def span(interval: tuple[float, float], digits: int = 4) -> str:
     return " to ".join(number(bound, digits) for bound in interval)
 
 
-def first_of(limit: int, total: int) -> str:
-    return f" ({limit:,} of {total:,}; --json has all)" if total > limit else ""
+def figure_title(name: str, has_positive: bool) -> str:
+    is_macro = not has_positive and name in ("precision", "recall", "f1")
+    return "macro " * is_macro + _TITLES.get(name, name.replace("_", " "))
 
 
-def matrix(snapshot: Snapshot, names: Sequence[str]) -> Table | None:
-    if len(names) > MAX_PRINTED_CLASSES:
+def key_figures(counts: Snapshot | Confusion, has_positive: bool, **more: float) -> dict[str, str]:
+    """The figures that head a report. `counts` are those of a window, or of one class in it."""
+    found = {}
+    if counts.n:
+        found[figure_title("recall", has_positive)] = number(counts.recall, 3)
+        if has_positive and not math.isnan(counts.recall):
+            found["95% interval"] = span(counts.interval("recall"), 2)
+        found[figure_title("precision", has_positive)] = number(counts.precision, 3)
+    if isinstance(counts, Confusion):
+        return found | {"positives": f"{counts.tp + counts.fn:,}"}
+    more = {"accuracy": counts.accuracy, **more, "recall_by_amount": counts.by_amount.recall}
+    for name, value in (more | {"cost": counts.cost, "maturity": counts.maturity}).items():
+        if not math.isnan(value):
+            found[figure_title(name, has_positive)] = number(value, 3)
+    sizes = {"outcomes": counts.n}
+    if counts.observed is not counts:
+        sizes = {"predictions": counts.n, "labels": counts.observed.n}
+    return found | {name: f"{size:,}" for name, size in sizes.items() if size}
+
+
+def matrix(snapshot: Snapshot, names: Sequence[str], of: str = "") -> Table | None:
+    if len(names) > MAX_PRINTED_CLASSES or not snapshot.n:
         return None
-    names, counts = [shown(name, 30) for name in names], snapshot.matrix.tolist()
+    names, counts = list(map(printable, names)), snapshot.matrix.tolist()
     rows = [
         [f"truth {name}", *(f"{count:,}" for count in row)]
         for name, row in zip(names, counts, strict=True)
@@ -47,28 +110,54 @@ def matrix(snapshot: Snapshot, names: Sequence[str]) -> Table | None:
         if count
     }
     header = ["", *(f"predicted {name}" for name in names)]
-    return Table("Confusion matrix", header, rows, shades=shades)
+    return Table(f"Confusion matrix{of and f' of {of}'}", header, rows, shades=shades)
 
 
-def confusions(snapshot: Snapshot, names: Sequence[str]) -> Table | None:
-    """With two classes, the matrix says it all."""
+def confusions(
+    snapshot: Snapshot, names: Sequence[str], of: str = "", *, class_index: int | None = None
+) -> Table | None:
+    """The commonest errors or, for one class, its misses and then its false positives."""
     counts = snapshot.matrix
-    errors = np.where(np.eye(len(names), dtype=bool), 0, counts)
-    commonest = np.argsort(-errors, axis=None, kind="stable")[:MAX_CONFUSIONS]
+    wrong = np.argwhere(_errors(snapshot))
+    cells = wrong[np.argsort(-counts[tuple(wrong.T)], kind="stable")].tolist()
+    if class_index is not None:
+        cells = [cell for side in (0, 1) for cell in cells if cell[side] == class_index]
+    elif len(names) == 2:  # the matrix says it all
+        return None
     rows = [
-        [shown(names[t]), shown(names[p]), f"{n:,}", f"{n / counts[t].sum():.1%}"]
-        for t, p in zip(*np.unravel_index(commonest, errors.shape), strict=True)
-        if (n := errors[t, p])
+        [
+            *(printable(names[t]), printable(names[p])),
+            *(f"{counts[t, p]:,}", f"{counts[t, p] / counts[t].sum():.1%}"),
+        ]
+        for t, p in cells[:MAX_CONFUSIONS]
     ]
     header = ["truth", "predicted", "count", "share of that truth"]
-    return Table("Commonest confusions", header, rows, 2) if rows and len(names) > 2 else None
+    title = f"Commonest confusions{of and f' of {of}'}"
+    return Table(title, header, rows, 2, fold=FEW_ROWS) if rows else None
 
 
-def classes_of(current: Snapshot, overall: Snapshot, names: Sequence[str]) -> list[Group]:
+def _errors(snapshot: Snapshot) -> np.ndarray:
+    return np.where(np.eye(len(snapshot.classes), dtype=bool), 0, snapshot.matrix)
+
+
+def classes_of(
+    counts: Snapshot, other: Snapshot, names: Sequence[str], marks: Mapping[int, Mark]
+) -> list[Group]:
     return [
-        Group({"class": name}, current.for_class(each), overall.for_class(each))
-        for name, each in zip(names, current.classes, strict=True)
+        Group(
+            {"class": names[index]},
+            counts.for_class(counts.classes[index]),
+            other.for_class(counts.classes[index]),
+            marks.get(index, Mark()),
+            names[errors.argmax()] if errors.any() else "",
+        )
+        for index, errors in enumerate(_errors(counts))
     ]
+
+
+def is_covered(values: Mapping[str, str], causes: Sequence[Cause]) -> bool:
+    """Whether a slice lies within one of these causes."""
+    return any(cause.slice.items() <= values.items() for cause in causes)
 
 
 def rank(counts: Snapshot | Confusion, figure: str) -> tuple[float, int]:
@@ -77,36 +166,124 @@ def rank(counts: Snapshot | Confusion, figure: str) -> tuple[float, int]:
     return math.inf if is_undefined else counts.interval(figure)[1], -counts.n
 
 
-def ranked(title: str, groups: Sequence[Group], figure: str, window: str) -> Table | None:
-    """`figure` is "recall", or "accuracy" where no class is the positive one."""
+def ranked(
+    title: str,
+    groups: Sequence[Group],
+    figure: str,
+    covered: str,
+    other: str,
+    limit: int | None = None,
+) -> Table | None:
+    """Slices or classes, the worst first. `figure` is "recall", or "accuracy" without a positive.
+
+    `covered` says what the figures are of, and `other` heads the figure over the other span.
+    """
     if not groups:
         return None
-    worst = sorted(groups, key=lambda each: rank(each.current, figure))[:MAX_ROWS]
-    names = list(map(shown, groups[0].values))
-    has_alarms, is_recall = any(each.has_alarm for each in groups), figure == "recall"
-    rows, shades = [], {}
-    for row, (values, current, overall, has_alarm) in enumerate(worst):
-        value = getattr(current, figure)
-        if not math.isnan(value):
-            shades[row, len(names)] = Shade("bar", value)
-        rows.append(
-            [
-                *map(shown, values.values()),
-                number(value, 3),
-                f"{current.tp + current.fn if is_recall else current.n:,}",
-                "" if math.isnan(value) else span(current.interval(figure), 3),
-                number(current.precision, 3),
-                number(getattr(overall, figure), 3),
-                *["open" if has_alarm else ""] * has_alarms,
-            ]
-        )
-    header = [
-        *(*names, figure, "positives" if is_recall else "outcomes", "95% interval"),
-        *("precision" if is_recall else "macro precision", f"all-time {figure}"),
-        *["alarm"] * has_alarms,
+    worst = sorted(groups, key=lambda g: (LEVELS.index(g.mark.level), rank(g.counts, figure)))
+    worst, names = worst[:limit], list(map(printable, groups[0].values))
+    cells = [_cells(each, figure, other) for each in worst]
+    header = [name for name in cells[0] if name == "95% interval" or any(c[name] for c in cells)]
+    rows = [
+        [*map(printable, group.values.values()), *(found[name] for name in header)]
+        for group, found in zip(worst, cells, strict=True)
     ]
+    shades = {
+        (row, len(names)): Shade("bar", value)
+        for row, each in enumerate(worst)
+        if not math.isnan(value := getattr(each.counts, figure))
+    }
+    levels = {row: each.mark.level for row, each in enumerate(worst) if each.mark.text}
     caption = (
-        f"Figures are of {window}. The worst come first, ranked by the top of the interval, so "
-        "that a few misses in a small group do not head the list."
+        f"Figures are of {covered}. {'After those that are marked, the' if levels else 'The'} "
+        "worst come first, by the top of the interval."
     )
-    return Table(title + first_of(MAX_ROWS, len(groups)), header, rows, len(names), caption, shades)
+    if len(worst) < len(groups):
+        caption += f" These are {len(worst):,} of {len(groups):,}, and a search finds the others."
+    links = {row: each.address for row, each in enumerate(worst) if each.address}
+    return Table(title, names + header, rows, len(names), caption, shades, MAX_ROWS, levels, links)
+
+
+def _cells(group: Group, figure: str, other: str) -> dict[str, str]:
+    counts, is_recall = group.counts, figure == "recall"
+    value, is_slice = getattr(counts, figure), isinstance(counts, Snapshot)
+    return {
+        figure: number(value, 3),
+        "positives": f"{counts.tp + counts.fn:,}" if is_recall else "",
+        "95% interval": "" if math.isnan(value) else span(counts.interval(figure), 3),
+        figure_title("precision", is_recall): number(counts.precision, 3),
+        "outcomes": f"{counts.n:,}" if is_slice else "",
+        "cost": number(counts.cost, 3) if is_slice and not math.isnan(counts.cost) else "",
+        f"{other} {figure}": number(getattr(group.other, figure), 3),
+        "most often taken for": shown(group.taken_for),
+        "note": group.mark.text,
+    }
+
+
+def incidents(found: Sequence[IncidentRow]) -> Table | None:
+    """Those that are open first, and otherwise in the order given."""
+    found = sorted(found, key=lambda each: each.closed is not None)
+    rows = [
+        [
+            *(each.subject, each.opened, each.closed or "still open", each.began),
+            *("" if math.isnan(value) else number(value, 3) for value in (each.before, each.after)),
+            shown(" ".join(map(str, each.causes[:1])), MAX_SENTENCE),
+        ]
+        for each in found
+    ]
+    header = ["alarm", "opened", "closed", "fall began", "before", "during", "main cause"]
+    if not any(each.causes for each in found):
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    table = Table(
+        *("Incidents", header, rows, len(header)),
+        fold=FEW_ROWS,
+        levels={row: "alarm" for row, each in enumerate(found) if each.closed is None},
+        links={row: each.address for row, each in enumerate(found) if each.address},
+    )
+    return table if rows else None
+
+
+def goal(has_costs: bool) -> Literal["f1", "cost"]:
+    return "cost" if has_costs else "f1"
+
+
+def thresholds(snapshot: Snapshot, own: float, has_costs: bool) -> Table | None:
+    """The best threshold, the monitor's, and the highest that reaches each of some recalls."""
+    if math.isnan(best := snapshot.best_threshold()):
+        return None
+    _, recalls, edges = snapshot.pr_curve()
+    chosen = {"best": best, "monitor's": own}
+    for target in RECALL_TARGETS:
+        if len(enough := edges[recalls >= target]):
+            chosen[f"recall {target:g}"] = float(enough.max())
+    names, rows = [goal(has_costs), "recall", "precision", "accuracy"], []
+    for role, value in chosen.items():
+        counts = snapshot.at_threshold(value)
+        figures = [number(getattr(counts, name)) for name in names]
+        rows.append([role, f"{value:.12g}", *figures, f"{counts.tp + counts.fp:,}"])
+    caption = (
+        f"The best has the {'lowest cost' if has_costs else 'highest F1'}, and each recall has the "
+        f"highest threshold that reaches it, over the {counts.n:,} outcomes with a score."
+    )
+    header = ["", "threshold", *(figure_title(name, True) for name in names), "flagged"]
+    return Table("Thresholds", header, rows, caption=caption)
+
+
+def costs(
+    given: Costs | Mapping[tuple[int, int], float] | None, names: Sequence[str]
+) -> Table | None:
+    if given is None:
+        return None
+    if isinstance(given, Costs):
+        rows = []
+        for outcome, name in _OUTCOME_NAMES.items():
+            fixed, rate = getattr(given, outcome), given.per_unit_amount.get(outcome)
+            rows.append([name, f"{fixed:,.12g}" + (f" + {rate:.12g} * amount" if rate else "")])
+    else:
+        rows = [
+            [printable(f"truth {names[truth]}, predicted {names[predicted]}"), f"{cost:,.12g}"]
+            for (truth, predicted), cost in given.items()
+        ]
+    caption = '"Cost" is the mean of these over the outcomes.'
+    caption += "" if isinstance(given, Costs) else " Any other outcome costs 0."
+    return Table("Costs", ["outcome", "cost"], rows, caption=caption, fold=FEW_ROWS)

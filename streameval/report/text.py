@@ -20,7 +20,7 @@ def as_text(report: Report) -> str:
     if report.verdict is not None:
         head.append("\n".join([report.verdict.headline, *report.verdict.details]))
     head.append("   ".join(f"{name} {value}" for name, value in report.figures.items()))
-    return paragraphs([*head, *map(_shortened, report.parts)])
+    return paragraphs([*head, *report.parts])
 
 
 def paragraphs(parts: Iterable[Part | str | None]) -> str:
@@ -30,17 +30,17 @@ def paragraphs(parts: Iterable[Part | str | None]) -> str:
 
 def _paragraph(part: Part | str | None) -> str:
     if isinstance(part, Table):
-        return _aligned(part)
+        return _aligned(_shortened(part))
     if isinstance(part, Lines):
         return "\n  ".join([part.title, *part.lines])
     return part if isinstance(part, str) else ""
 
 
-def _shortened(part: Part | None) -> Part | None:
-    if not isinstance(part, Table) or not part.caption or len(part.rows) <= MAX_ROWS:
-        return part
-    title = f"{part.title.partition(' (')[0]} (the first {MAX_ROWS}; --json has all)"
-    return part._replace(title=title, rows=part.rows[:MAX_ROWS])
+def _shortened(table: Table) -> Table:
+    if table.fold is None or len(table.rows) <= MAX_ROWS:
+        return table
+    title = f"{table.title} ({MAX_ROWS} of {len(table.rows):,}; --report has all)"
+    return table._replace(title=title, rows=table.rows[:MAX_ROWS])
 
 
 def _aligned(table: Table) -> str:

@@ -146,7 +146,7 @@ def test_the_text_has_every_part(replay):
     assert "predicted 0 predicted 1 truth 0 3 1 truth 1 2 4" in text
     assert "recall 0.6667 0.3000 to 0.9032 0.6667 0.5000 random" in text
     assert "The recall alarm never opened." in text
-    assert "Oslo 4 0.0000" in text
+    assert "Oslo 0.000 2" in text
     assert "best 0.35 0.1000" in text
 
 

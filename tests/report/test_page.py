@@ -1,18 +1,27 @@
 """The report of a live monitor, as a file and at /status."""
 
 import re
+import socket
+import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import streameval as se
+from streameval.prometheus import handler
 from streameval.report import web
+from streameval.report.live import report_of
+from streameval.report.overview import Overview
+from streameval.report.text import as_text
 from tests.replay.test_report import Page
-from tests.support import http_get
+from tests.report.monitors import break_class, break_slice, serving
+from tests.servers import RedisServer
+from tests.support import free_port, http_get, running, wait_for
 from tests.test_diagnosis import SETTINGS, healthy, send
 
 
@@ -25,27 +34,13 @@ def page_of(tmp_path):
     return read
 
 
-@contextmanager
-def serving(registry, **options):
-    server, _ = se.serve(0, registry=registry, **options)
-    try:
-        yield f"http://127.0.0.1:{server.server_port}"
-    finally:
-        server.shutdown()
-        server.server_close()
-
-
-def verdict(page):
-    return re.search(r'class="verdict (\w+)"><b>(.*?)</b>', page.source).groups()
-
-
 def test_a_broken_monitor_leads_with_its_cause(new_monitor, any_store, clock, page_of):
     monitor = new_monitor(windows=["3h", 500], **SETTINGS)
     send(monitor, clock, 5_000, healthy)
-    assert verdict(page_of(monitor)) == ("ok", "No alarm is open.")
+    assert page_of(monitor).verdict == ("ok", "No alarm is open.")
     send(monitor, clock, 1_000, lambda region, device: np.where(device == "ios", 0.2, 0.9))
     page = page_of(monitor, 500)
-    assert verdict(page) == ("alarm", "The recall alarm is open.")
+    assert page.verdict == ("alarm", "The recall alarm is open.")
     order = ["device=ios got worse", "Recall over the last 3h", "Confusion matrix", ">Slices<"]
     places = [page.source.index(text) for text in [*order, "Labels and store"]]
     assert places == sorted(places)
@@ -57,15 +52,15 @@ def test_a_broken_monitor_leads_with_its_cause(new_monitor, any_store, clock, pa
 
 def test_nothing_known_is_not_called_healthy(new_monitor, page_of):
     empty = new_monitor("empty", alarm=se.RecallDrop(), windows=["1h"])
-    assert verdict(page_of(empty)) == (
+    assert page_of(empty).verdict == (
         "unknown",
         "No prediction has a label yet, so recall is unknown.",
     )
     empty.update(1, 1)
-    assert verdict(page_of(empty)) == ("unknown", "The recall alarm cannot judge yet.")
+    assert page_of(empty).verdict == ("unknown", "The recall alarm cannot judge yet.")
     unwatched = new_monitor("unwatched")
     unwatched.update(1, 1)
-    assert "has no alarm" in verdict(page_of(unwatched))[1]
+    assert "has no alarm" in page_of(unwatched).verdict[1]
 
 
 def test_a_projection_that_is_unknown_says_why(new_monitor, page_of):
@@ -73,7 +68,7 @@ def test_a_projection_that_is_unknown_says_why(new_monitor, page_of):
     monitor.record_predictions(range(10), [1] * 10)
     monitor.record_labels(range(5), [1] * 5)
     page = page_of(monitor)
-    assert verdict(page)[0] == "unknown"
+    assert page.verdict[0] == "unknown"
     assert "a whole label_timeout old" in page.source
     assert "Confusion matrix" not in page.texts
 
@@ -98,11 +93,103 @@ def test_of_many_classes_it_names_and_draws_the_one_that_fell(new_monitor, clock
         monitor.update_many(truths, predictions)
         clock.advance(600)
     page = page_of(monitor, 2_000)
-    assert verdict(page) == ("alarm", "The recall alarm is open for class c7.")
+    assert page.verdict == ("alarm", "The recall alarm is open for class c7.")
     assert "recall of class c7" in page.texts
-    cells = [text for text in page.texts[page.texts.index("all-time recall") :] if text.strip()]
-    assert cells[cells.index("c7") :][:3] == ["c7", "0.000", "50"]
-    assert cells[cells.index("share of that truth") + 1 :][:2] == ["c7", "c8"]
+    assert page.rows("Classes")[0][:3] == ["c7", "0.000", "50"]
+
+
+def test_the_class_that_fell_comes_first_with_its_own_confusions_and_ids(
+    new_monitor, clock, page_of
+):
+    monitor, missed = break_class(new_monitor, clock)
+    page = page_of(monitor)
+    classes = page.rows("Classes")
+    assert (len(classes), classes[0][0], classes[0][-2:]) == (120, "c2", ["c9", "alarm open"])
+    assert sum(float(row[1]) < float(classes[0][1]) for row in classes) > 20
+    assert page.rows("Commonest confusions of class c2")[0][:2] == ["c2", "c9"]
+    assert page.lines("Latest false negatives of class c2") == missed
+    assert "cannot yet judge" in page.source
+
+
+def test_a_slice_with_an_open_alarm_comes_first_with_its_own_ids(new_monitor, clock, page_of):
+    page = page_of(break_slice(new_monitor, clock, windows=[5_000]))
+    assert page.verdict == ("warning", "An alarm is open in 1 of 40 slices.")
+    assert "Slices with an alarm: shop=shop-007." in page.texts
+    slices = page.rows("Slices")
+    assert (len(slices), slices[0][:2], slices[1][1]) == (40, ["shop-007", "0.985"], "0.800")
+    assert "Figures are of each slice's own last 5,000 outcomes." in page.lines("Slices")[0]
+    assert page.rows("Confusion matrix of shop=shop-007")[1] == ["truth 1", "30", "2,000"]
+    assert page.lines("Latest false negatives in shop=shop-007")[0] == "order-29"
+    assert page.rows("Incidents")[0][::2][:2] == ["recall in shop=shop-007", "still open"]
+
+
+@pytest.mark.parametrize(("feedback", "limit"), [(None, 3_600), ("sampled", 3 * 86_400)])
+def test_labels_that_stop_are_a_warning(new_monitor, clock, page_of, feedback, limit):
+    monitor = new_monitor(alarm=se.RecallDrop(0.5), feedback=feedback)
+    monitor.update_many([1, 0] * 20, [1, 0] * 20)
+    clock.advance(limit - 1)
+    assert page_of(monitor).verdict[0] != "warning"
+    clock.advance(1)
+    assert page_of(monitor).verdict[0] == "warning"
+    assert page_of(monitor).verdict[1].startswith("The newest label is")
+
+
+def test_a_count_windows_chart_covers_its_outcomes_or_says_that_it_does_not(
+    new_monitor, clock, page_of
+):
+    monitor = new_monitor(windows=["10h", 6_000, 100])
+    for step in range(300):
+        monitor.update_many([1] * 100, [step >= 200] * 100)
+        clock.advance(100)
+    label = r'aria-label="Recall over about the last 6,000 outcomes\. .* its lowest is 1\.00\."'
+    assert re.search(label, page_of(monitor, 6_000).source)
+    (caption,) = page_of(monitor, 100).lines("Recall over the last 10h")
+    assert "another span than the figures, which are of the last 100 outcomes, from" in caption
+
+
+@pytest.mark.parametrize(("days", "every", "count"), [(20, "day", 20), (140, "week", 21)])
+def test_it_shows_the_history(new_monitor, clock, page_of, days, every, count):
+    monitor = new_monitor()
+    for day in range(days):
+        monitor.update_many([1] * 4, [1, 1, 1, day > 0])
+        clock.advance(86_400)
+    page = page_of(monitor)
+    rows = page.rows(f"History by {every}")
+    assert (len(rows), rows[0][1], rows[-1][0][:7]) == (count, "1.000", "2023-11")
+    assert page.rows("History by month")[-1][:2] == ["2023-11-01", f"{67 / 68:.3f}"]
+    assert f"Recall by {every}" in page.texts
+
+
+def test_it_states_the_costs_and_the_threshold_for_each_recall(new_monitor, page_of):
+    random = np.random.default_rng(0)
+    truths = random.random(2_000) < 0.3
+    scores = np.where(truths, random.beta(5, 2, 2_000), random.beta(2, 5, 2_000)).round(2)
+    monitor = new_monitor(costs=se.Costs(fp=2, fn=15, per_unit_amount={"fn": 0.5}))
+    monitor.update_many(truths, score=scores, amount=10)
+    page = page_of(monitor)
+    assert page.rows("Costs")[1:3] == [
+        ["false positive", "2"],
+        ["false negative", "15 + 0.5 * amount"],
+    ]
+    rows = page.rows("Thresholds")[2:]
+    assert len(rows) == 7
+    for role, threshold, _, recall, *_ in rows:
+        reached = np.mean(scores[truths] >= float(threshold))
+        assert reached == pytest.approx(float(recall), abs=1e-4)
+        assert reached >= float(role.split()[1]) > np.mean(scores[truths] > float(threshold))
+
+
+@pytest.mark.parametrize("feedback", [None, "sampled"])
+def test_a_slices_chart_is_its_own(new_monitor, clock, registry, feedback):
+    monitor = new_monitor(by=["shop"], windows=["1d"], feedback=feedback)
+    for _ in range(12):
+        monitor.slice(shop="").update_many([1] * 40, [1, 0, 0, 0] * 10)
+        monitor.slice(shop="b").update_many([1] * 40, [1, 1, 1, 0] * 10)
+        clock.advance(3_600)
+    with serving(registry, status=True) as url:
+        links = Page(http_get(f"{url}/status?q=shop")).links
+        charts = [http_get(f"{url}/status{link}") for link in links if "slice=" in link]
+    assert [re.search(r"its lowest is (\S+)\.", each)[1] for each in charts] == ["0.25", "0.75"]
 
 
 def test_text_from_the_data_stays_text(new_monitor, page_of):
@@ -138,7 +225,6 @@ def test_status_lists_the_monitors_and_lets_one_pick_a_window(new_monitor, regis
         listing = Page(http_get(f"{url}/status"))
         assert {"spam", "a&b é"} <= set(listing.texts)
         chosen = follow(listing, "%C3%A9")
-        assert 'http-equiv="refresh"' in chosen.source
         assert "0.667" not in chosen.source.split("</style>")[1].split("<section")[0]
         assert "<b>0.667</b>" in follow(chosen, "window=1h").source
         assert "streameval_recall{" in http_get(f"{url}/metrics")
@@ -146,6 +232,8 @@ def test_status_lists_the_monitors_and_lets_one_pick_a_window(new_monitor, regis
         for path, method, code in [
             ("?model=absent", "GET", 404),
             ("?model=spam&window=9d", "GET", 404),
+            ("?model=spam&slice=x", "GET", 404),
+            ("?model=spam&class=x", "GET", 404),
             ("", "POST", 405),
         ]:
             with pytest.raises(urllib.error.HTTPError) as refusal:
@@ -169,11 +257,60 @@ def test_viewers_share_one_page_for_a_few_seconds(new_monitor, clock):
         request = {"PATH_INFO": "/status", "REQUEST_METHOD": "GET", "QUERY_STRING": query}
         return b"".join(app(request, lambda status, headers: None))
 
-    first = view()
     monitor.update(1, 1)
+    first = view()
+    monitor.update(1, 0)
     assert view() == view("model=model&noise=1") == first
     clock.advance(web.CACHE_SECONDS + 1)
-    assert b"Confusion matrix" in view()
+    assert b"<b>0.500</b>" in view()
+
+
+@pytest.mark.real_waits
+def test_export_says_which_store_is_down_why_and_since_when(tmp_path):
+    def page(query=""):
+        try:
+            return 200, http_get(f"http://127.0.0.1:{port}/status{query}")
+        except urllib.error.HTTPError as refusal:
+            return refusal.code, refusal.read().decode()
+
+    server, port = RedisServer(tmp_path), free_port()
+    export = [sys.executable, "-m", "streameval", "export", "--store", server.url, "--port", port]
+    why = rf"ince \d+-\d+-\d+ [\d:]+ UTC.* the Redis store at 127.0.0.1:{server.port}.*refused"
+    with running(export, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        wait_for(lambda: re.search(why, page()[1]))
+        code, text = page("?model=fraud")
+        assert (code, bool(re.search(why, text))) == (503, True)
+        server.start()
+        try:
+            with se.Monitor("fraud", store=server.url, registry=None) as monitor:
+                monitor.update(1, 1)
+            wait_for(lambda: "Confusion matrix" in page("?model=fraud")[1])
+        finally:
+            server.stop()
+        wait_for(lambda: re.search(why, page("?model=fraud")[1]))
+        assert "<title>Warning: fraud" in page("?model=fraud")[1]
+
+
+@pytest.mark.parametrize("stall", ["silent", "dripping", "not reading"])
+def test_a_client_that_stalls_loses_its_thread(registry, monkeypatch, capfd, stall):
+    monkeypatch.setattr(handler, "CLIENT_SECONDS", 0.2)
+    server, _ = se.serve(0, registry=registry)
+    server.set_app(lambda environ, start: start("200 OK", []) and [bytes(50_000_000)])
+    has_ended, close = threading.Event(), server.close_request
+    server.close_request = lambda request: (close(request), has_ended.set())
+    with socket.create_connection(("127.0.0.1", server.server_port)) as client:
+        if stall == "not reading":
+            client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+
+        def is_dropped():
+            with suppress(ConnectionError):
+                client.send(b"G" * (stall == "dripping"))
+            return has_ended.is_set()
+
+        wait_for(is_dropped)
+    server.shutdown()
+    server.server_close()
+    assert capfd.readouterr().err == ""
 
 
 def test_a_notebook_shows_a_snapshot_as_a_table(new_monitor):
@@ -182,3 +319,19 @@ def test_a_notebook_shows_a_snapshot_as_a_table(new_monitor):
     page = Page(monitor.snapshot()._repr_html_())
     assert "table" in page.tags
     assert "predicted <i>" in page.texts
+
+
+@pytest.mark.parametrize("feedback", [None, "sampled"])
+def test_printing_passes_on_nothing_that_commands_a_terminal(new_monitor, feedback):
+    odd = "a\x1b[2J\x9b\n\u202e\u2066z"
+    monitor = new_monitor(
+        classes=["b", odd], positive=odd, by=["tag"], alarm=se.RecallDrop(0.9), feedback=feedback
+    )
+    monitor.slice(tag="b").update_many([odd] * 900, [odd] * 900)
+    monitor.slice(tag=odd).update_many([odd] * 900, ["b"] * 900)
+    report = report_of(Overview.of(monitor._refresh()), with_chart=False)
+    for printed in map(
+        str, (monitor.snapshot(), monitor.diagnose() or ascii(odd), as_text(report))
+    ):
+        assert r"a\x1b[2J\x9b\n\u202e\u2066z" in printed
+        assert printed.replace("\n", "").isprintable()

@@ -1,28 +1,23 @@
 """The findings as sentences and as tables of text, for the terminal and the report alike."""
 
 import math
-from typing import Literal
+from collections.abc import Iterator
 
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.printout import number
 from streameval.replay.findings import Findings, RowCounts
 from streameval.replay.log import LabelCounts
 from streameval.replay.options import Role
-from streameval.replay.playback import Place
-from streameval.report.parts import Table, instant, shown
-from streameval.report.tables import first_of, span
-
-_TITLES = {"f1": "F1", "mcc": "MCC", "roc_auc": "ROC AUC"}
-_MAX_CAUSES = 3
-
-
-def goal(findings: Findings) -> Literal["f1", "cost"]:
-    return "f1" if findings.settings.costs is None else "cost"
+from streameval.replay.playback import LogIncident, Place
+from streameval.report import tables
+from streameval.report.overview import why_unknown
+from streameval.report.parts import MAX_SENTENCE, Table, Verdict, instant, shown
+from streameval.report.tables import span
+from streameval.report.timelines import recall_label
 
 
 def figure_title(findings: Findings, name: str) -> str:
-    macro = findings.positive is None and name in ("precision", "recall", "f1")
-    return "macro " * macro + _TITLES.get(name, name.replace("_", " "))
+    return tables.figure_title(name, findings.positive is not None)
 
 
 def window_size(findings: Findings) -> str:
@@ -83,96 +78,108 @@ def amounts(findings: Findings) -> Table | None:
     return Table("By amount", [figure_title(findings, name) for name in sums + names], [row], 0)
 
 
-def classes(findings: Findings, limit: int) -> Table | None:
-    if len(findings.classes) == 2:
-        return None
-    each = [(name, findings.overall.for_class(i)) for i, name in enumerate(findings.classes)]
-    each.sort(key=lambda pair: math.inf if math.isnan(pair[1].recall) else pair[1].recall)
-    rows = [
-        [shown(name), f"{c.tp + c.fn:,}", *map(number, (c.recall, c.precision, c.f1))]
-        for name, c in each[:limit]
-    ]
-    title = "Classes, lowest recall first" + first_of(limit, len(each))
-    return Table(title, ["class", "labels", "recall", "precision", "F1"], rows)
-
-
-def alarm_verdict(findings: Findings) -> str:
-    count = len(findings.alarms)
-    if not count:
-        return "The recall alarm never opened."
-    times = "once" if count == 1 else f"{count:,} times"
-    still_open = any(alarm.closed is None for alarm in findings.alarms)
-    return f"The recall alarm opened {times}" + (", and is still open." if still_open else ".")
-
-
-def alarms(findings: Findings, limit: int) -> Table | None:
-    rows = [
-        [
-            shown(alarm.class_name),
-            place(alarm.opened),
-            place(alarm.closed) if alarm.closed else "still open",
-            number(alarm.reference),
-        ]
-        for alarm in findings.alarms[:limit]
-    ]
-    title = "Recall alarms" + first_of(limit, len(findings.alarms))
-    header = ["class", "opened", "closed", "expected recall"]
-    return Table(title, header, rows, text_columns=3) if rows else None
-
-
-def diagnoses(findings: Findings, limit: int) -> list[str]:
-    """For each alarm, when recall began to fall, how far it fell, and in which slices."""
-    lines = []
-    for alarm in findings.alarms[:limit]:
-        if (fall := alarm.diagnosis) is None:
-            continue
-        start = "" if math.isnan(fall.since) else f", from about {instant(fall.since)}"
-        if alarm.rows_before is not None:
-            start = f", after about {alarm.rows_before:,} rows"
-        lines.append(
-            f"The alarm at {place(alarm.opened)}: recall fell from {number(fall.before, 3)} to "
-            f"{number(fall.after, 3)} over {fall.positives:,} positives{start}."
+def verdict(findings: Findings) -> Verdict:
+    unknown = why_unknown(findings.overall, "in this log")
+    notes = [shown(note, MAX_SENTENCE) for note in findings.overall.notes] if unknown else []
+    if count := len(findings.alarms):
+        times = "once" if count == 1 else f"{count:,} times"
+        is_open = any(alarm.closed is None for alarm in findings.alarms)
+        headline = f"The recall alarm opened {times}{', and is still open' * is_open}."
+        return Verdict(
+            "alarm", headline, [*_explanations(findings), *filter(None, [unknown]), *notes]
         )
-        lines += [f"  {shown(str(cause), 500)}" for cause in fall.causes[:_MAX_CAUSES]]
-        if not fall.causes and fall.slices_compared > 1:
-            lines.append("  No slice stands out from the rest.")
-    return lines
+    if unknown:
+        return Verdict("unknown", unknown, notes)
+    unjudged, watched = findings.unjudged, len(findings.readings[-1].classes)
+    advice = "It needs more labelled positives"
+    advice += (
+        "." if findings.settings.reference else ", or --reference to say what recall to expect."
+    )
+    if unjudged == watched:
+        headline = "The recall alarm never opened. It could not judge this log."
+        return Verdict("unknown", headline, [advice])
+    details = [f"It could not judge {unjudged:,} of the {watched:,} classes. {advice}"]
+    return Verdict("ok", "The recall alarm never opened.", details if unjudged else [])
 
 
-def slices(findings: Findings, limit: int) -> Table | None:
-    if not findings.slices:
-        return None
-    ranking = findings.slices_ranked_by
-    others = [name for name in ("recall", "precision", "accuracy") if name != ranking]
-    others += [] if findings.settings.costs is None else ["cost"]
+def _by_urgency(findings: Findings) -> list[LogIncident]:
+    """Those that are still open, and then the others, each the latest first."""
+    return sorted(findings.alarms, key=lambda alarm: alarm.closed is None)[::-1]
+
+
+def fallen(findings: Findings) -> list[int]:
+    """The classes that had an alarm, the most urgent first."""
+    names = dict.fromkeys(alarm.class_name for alarm in _by_urgency(findings))
+    return list(map(findings.classes.index, names))
+
+
+def _explanations(findings: Findings) -> Iterator[str]:
+    alarms = _by_urgency(findings)
+    for alarm in alarms[: tables.MAX_EXPLAINED]:
+        if (fall := alarm.diagnosis) is not None:
+            state = "Still open since" if alarm.closed is None else "Closed, after opening at"
+            start = None if alarm.rows_before is None else _began(alarm)
+            sentences = " ".join(fall.sentences(with_state=False, start=start))
+            yield f"{state} {place(alarm.opened)}: {shown(sentences, 4 * MAX_SENTENCE)}"
+    if len(alarms) > tables.MAX_EXPLAINED:
+        yield f"The table of incidents has the other {len(alarms) - tables.MAX_EXPLAINED:,}."
+
+
+def _began(alarm: LogIncident) -> str:
+    if alarm.rows_before is not None:
+        return f"after about {alarm.rows_before:,} rows"
+    return instant(alarm.diagnosis.since if alarm.diagnosis else math.nan)
+
+
+def incidents(findings: Findings) -> Table | None:
     rows = [
-        [
-            *map(shown, values.values()),
-            f"{snapshot.n:,}",
-            number(getattr(snapshot, ranking)),
-            "" if math.isnan(getattr(snapshot, ranking)) else span(interval),
-            *(number(getattr(snapshot, name)) for name in others),
-        ]
-        for values, snapshot, interval, _ in findings.slices[:limit]
+        tables.IncidentRow(
+            recall_label(alarm.class_name if findings.positive is None else None),
+            _began(alarm),
+            place(alarm.opened),
+            place(alarm.closed) if alarm.closed else None,
+            alarm.diagnosis.before if alarm.diagnosis else alarm.reference,
+            alarm.diagnosis.after if alarm.diagnosis else math.nan,
+            alarm.diagnosis.causes if alarm.diagnosis else (),
+        )
+        for alarm in _by_urgency(findings)
     ]
-    columns = list(map(shown, findings.slices[0].values))
-    titles = [figure_title(findings, name) for name in others]
-    header = [*columns, "outcomes", ranking, "95% interval", *titles]
-    title = "Slices, worst first" + first_of(limit, len(findings.slices))
-    return Table(title, header, rows, text_columns=len(columns))
+    return tables.incidents(rows)
+
+
+def classes(findings: Findings) -> Table | None:
+    if len(findings.classes) == 2 and findings.positive is not None:
+        return None
+    marks = {  # a class's latest alarm has the say
+        findings.classes.index(a.class_name): tables.ALARM_CLOSED if a.closed else tables.ALARM_OPEN
+        for a in findings.alarms
+    }
+    groups = tables.classes_of(findings.overall, findings.last_window, findings.classes, marks)
+    return tables.ranked("Classes", groups, "recall", "all rows", "last window's")
+
+
+def slices(findings: Findings) -> Table | None:
+    causes = [c for alarm in findings.alarms if alarm.diagnosis for c in alarm.diagnosis.causes]
+    groups = [
+        tables.Group(
+            each.values,
+            each.snapshot,
+            each.current,
+            tables.CAUSE if tables.is_covered(each.values, causes) else tables.Mark(),
+        )
+        for each in findings.slices
+    ]
+    table = tables.ranked("Slices", groups, findings.slices_ranked_by, "all rows", "last window's")
+    owner = "each slice's own" if isinstance(findings.window, int) else "the"
+    window = f" The last window is {owner} last {window_size(findings)}."
+    return table._replace(caption=table.caption + window) if table else None
 
 
 def thresholds(findings: Findings) -> Table | None:
     if findings.best_threshold is None:
         return None
-    names = [goal(findings), "recall", "precision", "accuracy"]
-    rows = []
-    compared = {"best": findings.best_threshold, "monitor's": findings.settings.threshold}
-    for role, value in compared.items():
-        counts = findings.overall.at_threshold(value)
-        rows.append([role, f"{value:.12g}", *(number(getattr(counts, name)) for name in names)])
-    title = "Best threshold, by " + ("highest F1" if names[0] == "f1" else "lowest cost")
-    return Table(title, ["", "threshold", *(figure_title(findings, name) for name in names)], rows)
+    settings = findings.settings
+    return tables.thresholds(findings.overall, settings.threshold, settings.costs is not None)
 
 
 def _books(counts: RowCounts | LabelCounts) -> str:
