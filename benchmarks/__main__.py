@@ -10,7 +10,7 @@ import streameval
 TOPICS = (
     *("recording", "batches", "windows", "scores", "slices"),
     *("alarm", "alarm_traffic", "diagnosis", "feedback"),
-    *("stores", "replay", "spark", "release"),
+    *("stores", "fleet", "replay", "spark", "release"),
 )
 PEERS = ("numpy", "river", "prometheus-client", "scikit-learn", "pandas", "redis", "pyspark")
 

@@ -1,15 +1,17 @@
 """The soak's second part: random kills, restarts and failovers under writing processes.
 
-Each fault comes while three workers record batches. A batch is a slice of its own, whose outcomes
-follow from its name, so the supervisor can recount. Afterwards every worker must give the same
-figures, those must be the recount, and a batch that was flushed must be there unless the store
-lost state and that was reported.
+Each fault comes while five workers record batches. Three are read, and two never are. A batch is a
+slice of its own, whose outcomes follow from its name, so the supervisor can recount. Afterwards
+every reader must give the same figures, those must be the recount, and a batch that was flushed
+must be there unless the store lost state and that was reported.
 """
 
 import itertools
 import logging
 import multiprocessing
+import os
 import random
+import signal
 import sqlite3
 import tempfile
 import time
@@ -21,14 +23,19 @@ import numpy as np
 from prometheus_client import CollectorRegistry
 
 import streameval as se
-from streameval.backends import replica
+from streameval.backends import lease, replica, role
+from streameval.stores import postgres_server
+from tests.postgres import PostgresServer
 from tests.servers import RedisServer
 from tests.support import cells, errors
 
-WORKERS = 3
+READERS, UNREAD = 3, 2
 BATCH = 40
 PATIENCE = 60
-PRELOADED = [f"streameval.{name}" for name in ("backends.shared", "stores.redis", "stores.sqlite")]
+PRELOADED = [
+    f"streameval.{name}"
+    for name in ("backends.shared", "stores.postgres", "stores.redis", "stores.sqlite")
+]
 
 
 def outcomes_of(batch: str) -> tuple[list[int], list[int]]:
@@ -45,6 +52,9 @@ def work(url: str, pipe) -> None:
     """A worker's life. It answers each order, and tells of every batch that it records."""
     logging.disable()
     replica.MIN_LOG_BYTES, replica.KEPT_LOG_BYTES = 20_000, 5_000  # so faults hit checkpoints too
+    # And so that the lease goes round, and readers drop their counts and load them again.
+    lease.LEASE_SECONDS, lease.RENEWAL_SECONDS, role.READER_SECONDS = 0.6, 0.2, 2
+    postgres_server.FROZEN_MILLISECONDS = 1000
     registry = CollectorRegistry()
     settings = {"windows": [500, "1d"], "by": ["batch"], "max_pending": 2000}
     monitor = se.Monitor("soak", store=url, registry=registry, **settings)
@@ -86,7 +96,8 @@ def record(monitor: se.Monitor, prefix: str, pipe) -> None:
 
 
 class Worker:
-    def __init__(self, context, url: str) -> None:
+    def __init__(self, context, url: str, *, is_read: bool) -> None:
+        self.is_read = is_read
         self._pipe, theirs = context.Pipe()
         self.process = context.Process(target=work, args=(url, theirs), daemon=True)
         self.process.start()
@@ -183,12 +194,44 @@ class Redis:
         self._server.stop()
 
 
+class Postgres:
+    def __init__(self, folder: Path) -> None:
+        self._server = PostgresServer("fsync=off").start()
+        self.url = self._server.url
+        self.harmless, self.lossy = [self.crash, self.drop_connections], [self.fail_over]
+
+    def crash(self):
+        yield
+        self._server.stop()
+        self._server.start()
+
+    def drop_connections(self):
+        yield
+        self._server.drop_connections()
+
+    def fail_over(self):
+        primary = self._server
+        self._server = PostgresServer("fsync=off", primary=primary)
+        try:
+            self._server.start().stop_following()
+            yield
+            self._server.take_over(primary)
+        finally:
+            primary.remove()
+
+    def close(self) -> None:
+        self._server.remove()
+
+
 class Supervisor:
-    def __init__(self, store: Sqlite | Redis, seed: int) -> None:
+    def __init__(self, store: Sqlite | Redis | Postgres, seed: int) -> None:
         self._store, self._rng = store, random.Random(seed)
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload([__name__, *PRELOADED])
-        self._workers = [Worker(self._context, store.url) for _ in range(WORKERS)]
+        self._workers = [
+            Worker(self._context, store.url, is_read=each)
+            for each in [True] * READERS + [False] * UNREAD
+        ]
         self._total, self._losses = np.zeros(4, int), 0
         self.tally: Counter[str] = Counter()
         self._ask_all("flush")
@@ -198,6 +241,12 @@ class Supervisor:
         self._workers[0].process.kill()
         self._replace_first(has_flushed=False)
 
+    def freeze_a_worker(self):
+        yield
+        os.kill(self._workers[0].process.pid, signal.SIGSTOP)
+        time.sleep(self._rng.choice([0.1, 0.1, 1.3]))
+        os.kill(self._workers[0].process.pid, signal.SIGCONT)
+
     def restart_a_worker(self):
         yield
         self._workers[0].order("exit")
@@ -206,24 +255,30 @@ class Supervisor:
     def _replace_first(self, *, has_flushed: bool) -> None:
         ended = self._workers[0]
         ended.answer()
-        self._workers[0] = Worker(self._context, self._store.url)
+        self._workers[0] = Worker(self._context, self._store.url, is_read=ended.is_read)
         self._begun |= set(ended.begun)
         self._safe |= set(ended.begun if has_flushed else ended.safe)
 
     def _ask_all(self, order: str) -> list:
-        for worker in self._workers:
+        asked = [each for each in self._workers if each.is_read or order != "read"]
+        for worker in asked:
             worker.order(order)
-        return [worker.answer() for worker in self._workers]
+        return [worker.answer() for worker in asked]
 
     def run_one(self, number: int) -> None:
         store, rng = self._store, self._rng
-        of_workers = [self.kill_a_worker, self.kill_a_worker, self.restart_a_worker]
+        of_workers = [
+            self.kill_a_worker,
+            self.kill_a_worker,
+            self.restart_a_worker,
+            self.freeze_a_worker,
+        ]
         fault = rng.choice([*of_workers, *store.harmless, *store.lossy])
         self._begun, self._safe = set(), set()
         rng.shuffle(self._workers)
         for index, worker in enumerate(self._workers):
             worker.begun, worker.safe = [], []
-            if index == 0 or rng.random() < 0.8:  # the others are idle readers
+            if index == 0 or rng.random() < 0.8:  # the others are idle
                 worker.order("record", f"{number}-{index}")
         time.sleep(rng.uniform(0, 0.02))
         for _ in fault():
@@ -262,7 +317,9 @@ class Supervisor:
 
 
 def run(faults: int, seed: int = 0) -> None:
-    for kind, share in ((Sqlite, faults // 2), (Redis, faults - faults // 2)):
+    # A fault of PostgreSQL's takes seconds, so it gets fewer.
+    fifth = faults // 5
+    for kind, share in ((Sqlite, 2 * fifth), (Redis, faults - 3 * fifth), (Postgres, fifth)):
         start = time.monotonic()
         with (
             tempfile.TemporaryDirectory() as folder,

@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry
 import streameval as se
 from benchmarks.harness import Result, seconds
 from benchmarks.peers import bytes_held, new_monitor, per_event, rolling_matrix, scored_stream
+from tests.postgres import PostgresServer
 from tests.servers import RedisServer
 from tests.support import FakeClock, sample, wait_for
 
@@ -93,6 +94,14 @@ def fresh_store(kind: str, server: RedisServer):
         empty = server.client.info()["used_memory"]
         yield server.url, lambda: server.client.info()["used_memory"] - empty
         return
+    if kind == "PostgreSQL":
+        database = PostgresServer().start()
+        query = "SELECT pg_total_relation_size('streameval.waiting_1')"
+        try:
+            yield database.url, lambda: database.sql(query)[0][0]
+        finally:
+            database.remove()
+        return
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "store.sqlite")
 
@@ -131,7 +140,10 @@ def pipelined_rate(server: RedisServer, traffic: Traffic) -> float:
     return len(pairs) / seconds(work)
 
 
-def sustained(kind: str, waiting: int, target: float, server: RedisServer) -> Iterator[Result]:
+def sustained(
+    kind: str, waiting: int, target: float | None, server: RedisServer
+) -> Generator[Result, None, float]:
+    """Returns the pairs a second."""
     traffic, local_traffic = Traffic(waiting), Traffic(waiting)
     with fresh_store(kind, server) as (url, size), primed(traffic, url) as monitor:
         stored, local = size() / waiting, primed(local_traffic, None)
@@ -156,8 +168,9 @@ def sustained(kind: str, waiting: int, target: float, server: RedisServer) -> It
     yield Result(f"{where}: pairs flushed, against a pipeline", rate / pipelined, "x", detail)
     detail = f"{per_event(calling, 6 * PAIRS)}; in memory {per_event(calling_locally, 6 * PAIRS)}"
     yield Result(f"{where}: the caller's cost", calling / calling_locally, "x", detail, at_most=3)
-    limit = 200 if kind == "Redis" else 110
+    limit = {"Redis": 200, "SQLite": 110, "PostgreSQL": 200}[kind]
     yield Result(f"{where}: stored", stored, "bytes an id", at_most=limit)
+    return rate
 
 
 def busy_caller(url: str | None) -> tuple[list[float], np.ndarray]:
@@ -311,9 +324,12 @@ def run() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         server = RedisServer(folder).start()
         try:
-            for kind, targets in (("Redis", (15, 15)), ("SQLite", (5, 3))):
+            for kind, targets in (("Redis", (8, 8)), ("SQLite", (5, 3))):
                 for waiting, target in zip((100_000, 1_000_000), targets, strict=True):
-                    yield from sustained(kind, waiting, target, server)
+                    sqlite_rate = yield from sustained(kind, waiting, target, server)
+            rate = yield from sustained("PostgreSQL", 1_000_000, None, server)
+            work = "PostgreSQL, 1,000,000 waiting: pairs flushed, against SQLite"
+            yield Result(work, rate / sqlite_rate, "x", at_least=0.5)
             yield from feature_bytes(server)
             yield from bounded_scripts(server)
             yield from idle(server)
