@@ -17,7 +17,8 @@ from streameval.errors import logger
 from streameval.event import Event
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
-from streameval.stores.format import decode_checkpoint, decode_entry, encode_checkpoint
+from streameval.stores.checkpoints import decode_checkpoint, encode_checkpoint
+from streameval.stores.format import decode_entry
 from streameval.stores.profiles import Profile
 from streameval.stores.schema import Schema
 from streameval.stores.service import Service
@@ -159,6 +160,7 @@ class Replica:
         return self._unsaved_bytes >= max(least, self._checkpoint_bytes, 1) or has_dropped
 
     def checkpoint(self, version: int) -> Checkpoint:
+        """Only the thread that folds may call it, so nothing is counted between its pieces."""
         profiles = [(profile.to_json(), seen) for profile, seen in self.announced.entries]
         with self._lock:
             stored: dict[str, object] = {"profiles": profiles, "ledger": self.state.dump()}
@@ -169,7 +171,7 @@ class Replica:
             stored["service"] = self.announced.service.to_json()
         if self._schema.first_shape:
             stored["shape"] = self._schema.shape
-        checkpoint, self._checkpoint_bytes = encode_checkpoint(stored, version)
+        checkpoint, self._checkpoint_bytes = encode_checkpoint(stored, version, self._lock)
         # The newest entries stay, which spares readers that are a little behind a reload.
         trim_to, room = self.position, max(KEPT_LOG_BYTES, self._checkpoint_bytes // 2)
         for position, size in reversed(self._unsaved):

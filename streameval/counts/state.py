@@ -27,6 +27,7 @@ from streameval.metrics.bins import DELAY_BOUNDS
 from streameval.runtime.arrays import fill, to_bytes, zeros
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
+from streameval.runtime.threads import interruptible
 from streameval.sink import Sink
 
 MAX_RETIRED = 10_000
@@ -363,6 +364,7 @@ class MonitorState(Sink):
             self._queue(transition)
 
     def dump(self) -> dict[str, Any]:
+        """Each slice is left as the method that dumps it. Call those before counting any more."""
         counts = list(self.join_counts)
         self.examples.expire(self.clock.latest)
         optional: dict[str, object] = {
@@ -383,7 +385,7 @@ class MonitorState(Sink):
             optional["feedback"] = self.feedback.dump() | {"verdicts": verdicts}
         return {key: value for key, value in optional.items() if value} | {
             "whole": self.whole.dump(),
-            "slices": [[each.slice_id, each.values, each.dump()] for each in self.slices.values()],
+            "slices": [[each.slice_id, each.values, each.dump] for each in self.slices.values()],
             "retired": list(self.retired),
             "alarms": self.alarms.dump(),
             "outcomes": self.outcomes,
@@ -399,7 +401,7 @@ class MonitorState(Sink):
         """Fill a new state that has been configured as the dumped one was."""
         self.whole.restore(state["whole"])
         self.calendar.restore(state.get("calendar"))
-        for slice_id, values, stored in state["slices"]:
+        for slice_id, values, stored in interruptible(state["slices"]):
             self.slices[slice_id] = Scope(self.scope_settings, slice_id, tuple(values))
             self.slices[slice_id].restore(stored)
         self.retired = dict.fromkeys(state["retired"])

@@ -113,7 +113,7 @@ def _without_zeros(block: bytes) -> bytes:
     """Its length, a bit for each of its 8-byte words, and the words that are not zero."""
     words = np.frombuffer(block + bytes(-len(block) % WORD.itemsize), WORD)
     is_set = words != 0
-    return LENGTH.pack(len(block)) + np.packbits(is_set).tobytes() + words[is_set].tobytes()
+    return b"".join([LENGTH.pack(len(block)), np.packbits(is_set).data, words[is_set].data])
 
 
 def _with_zeros(data: memoryview) -> memoryview:

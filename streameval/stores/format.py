@@ -1,4 +1,4 @@
-"""Every byte layout, version and upgrade of what a store holds. docs/stores.md describes them.
+"""The byte layouts, versions and upgrades of what a store holds. docs/stores.md describes them.
 
 A store has a version, for its tables or keys, and so has each monitor in it, for its data.
 """
@@ -9,7 +9,6 @@ import json
 import re
 import secrets
 import struct
-import zlib
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
@@ -524,7 +523,7 @@ def unpack_sample(data: bytes, join: Join) -> None:
     sample.level, sample.peak = sample.highest[sample.era], peak
 
 
-# Log entries and checkpoints
+# Log entries
 
 
 class LogEntry(NamedTuple):
@@ -595,31 +594,6 @@ def decode_entry(entry: bytes, classes: int) -> LogEntry:
     slices = {each: SliceKey(each, tuple(values)) for each, values in notes.get("slices", ())}
     events = unpack_events(rows, version, classes, slices, _unpack_texts(ids))
     return LogEntry(notes, counts.unpack_from(rest), events)
-
-
-def encode_checkpoint(state: dict[str, Any], version: int) -> tuple[bytes, int]:
-    """The bytes, and their length before compression."""
-    arrays = bytearray()
-
-    def set_aside(array: bytes) -> dict[str, list[int]]:
-        arrays.extend(array)
-        return {"$bytes": [len(arrays) - len(array), len(arrays)]}
-
-    # Nested, a later version is of no use to a reader of version 1, which would drop parts of it.
-    fields = state if version == 1 else _marked({"state": state}, version)
-    plain = _framed(json.dumps(fields, default=set_aside, separators=(",", ":"))) + arrays
-    return zlib.compress(plain, 1), len(plain)
-
-
-def decode_checkpoint(checkpoint: bytes) -> tuple[dict[str, Any], int]:
-    plain = zlib.decompress(checkpoint)
-    text, arrays = _unframed(plain)
-
-    def fetch(node: dict[str, Any]) -> object:
-        return arrays[slice(*node["$bytes"])] if "$bytes" in node else node
-
-    fields = json.loads(text, object_hook=fetch)
-    return fields if _version_of(fields) == 1 else fields["state"], len(plain)
 
 
 def _marked(fields: dict[str, Any], version: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from streameval.backends.replica import Replica
 from streameval.counts import commands
 from streameval.runtime.clock import Clock
 from streameval.runtime.lock import Lock
-from streameval.stores.format import decode_checkpoint, encode_checkpoint
+from streameval.stores.checkpoints import decode_checkpoint, encode_checkpoint
 from streameval.stores.schema import Schema
 from streameval.stores.store import Refused
 from tests.releases.stored import opened
@@ -80,7 +80,7 @@ def restore_damaged(url):
                 Member("m", schema, None, is_guest=True), schema, Clock(clock), Lock()
             )
             with suppress(Refused):
-                replica.restore(encode_checkpoint(damaged, 2)[0], 1)
+                replica.restore(encode_checkpoint(damaged, 2, Lock())[0], 1)
                 accepted += [(*parents, last)] * isinstance(variant, bytes)
     print(accepted)
 
