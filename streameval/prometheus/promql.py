@@ -154,7 +154,12 @@ def set_label(query: Query, label: str, value: str) -> Query:
 
 
 def over(function: str, selector: Query, span: str, *, offset: str | None = None) -> Query:
-    """A function of each series' recent samples, such as `rate(selector[5m])`."""
+    """A function of each series' recent samples, such as `rate(selector[5m1ms])`.
+
+    Prometheus 3 leaves out a sample at the very start of a range and 2 does not, unless the range
+    is a moment longer. A span that Grafana fills in stays as it is.
+    """
+    span += "1ms" * (not span.startswith("$"))
     shift = f" offset {offset}" if offset else ""
     return Query(f"{function}({selector}[{span}]{shift})")
 
