@@ -37,17 +37,20 @@ LAYERS = [
     ["report"],
     ["prometheus", "integrations", "notify"],
     ["monitor"],
+    ["multilabel"],
     [""],
     ["spark", "replay", "demo"],
+    ["ingest"],
     ["cli", "__main__"],
 ]
 # Who alone may import each library.
 OWNERS = {
-    "prometheus_client": ("prometheus", "monitor", "cli", "demo"),
+    "prometheus_client": ("prometheus", "monitor", "ingest", "cli", "demo"),
     "river": ("integrations.river", "demo"),
     "redis": ("stores.redis",),
     "psycopg": ("stores.postgres_server",),
     "sqlite3": ("stores.sqlite", "stores.sqlite_file", "stores.sqlite_join"),
+    "confluent_kafka": ("ingest.kafka",),
     "pyspark": ("spark",),
     "matplotlib": ("report.charts",),
     "apprise": ("notify",),

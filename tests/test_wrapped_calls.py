@@ -1,5 +1,13 @@
 """Wrapped calls that are nested, are made in workers, or return tables or bad rows."""
 
+import asyncio
+import functools
+import pickle
+import subprocess
+import sys
+from multiprocessing.reduction import ForkingPickler
+
+import cloudpickle
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,11 +15,84 @@ import pyarrow as pa
 import pytest
 
 import streameval as se
+from streameval.integrations import target
 from tests.support import cells, errors
 
 
 def echo(result):
     return result
+
+
+async def echo_later(result):
+    return result
+
+
+class Model:
+    classes_ = (0, 1)
+
+    def predict_proba(self, scores):
+        return np.array([[1 - score, score] for score in scores])
+
+    def __call__(self, classes):
+        return classes
+
+
+def decorated(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, b, **tags: b.wrap(a.wrap(echo))([1], **tags),
+        lambda a, b, **tags: b.wrap(decorated(a.wrap(echo)))([1], **tags),
+        lambda a, b, **tags: b.wrap(functools.partial(a.wrap(echo), [1]))(**tags),
+        lambda a, b, **tags: asyncio.run(b.wrap(a.wrap(echo_later))([1], **tags)),
+        lambda a, b, **tags: b.wrap(a.wrap(Model()))([1], **tags),
+        lambda a, b, **tags: b.wrap(a.wrap(Model())).predict_proba([0.9], **tags),
+        lambda a, b, **tags: b.wrap(a.wrap(Model()).predict_proba)([0.9], **tags),
+    ],
+)
+def test_two_monitors_both_record_a_call(new_monitor, registry, call):
+    a, b = new_monitor("a", by=["device"]), new_monitor("b", by=["region"])
+    call(a, b, prediction_id=7, prediction_by={"region": "eu", "device": "tv"})
+    for monitor, value in [(a, "tv"), (b, "eu")]:
+        monitor.record_label(7, 1)
+        assert monitor.slices()[(value,)].tp == 1
+    assert errors(registry) == {}
+
+
+def test_a_worker_goes_on_recording(new_monitor, shared_store):
+    monitor = new_monitor(by=["region"], clock=None)
+    europe = monitor.slice(region="eu")
+    sent = cloudpickle.dumps([europe.wrap(Model()), europe.wrap(lambda x: x)])
+    program = """import pickle, sys
+model, function = pickle.load(sys.stdin.buffer)
+print(model([1, 0], prediction_ids=[1, 2]), function(1, prediction_id=3))"""
+    assert subprocess.check_output([sys.executable, "-c", program], input=sent) == b"[1, 0] 1\n"
+    monitor.record_labels([1, 2, 3], [1, 1, 0])
+    assert cells(europe.snapshot()) == (1, 1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "store", [None, "redis://:hunter2@127.0.0.1", "unix:///r?password=hunter2"]
+)
+@pytest.mark.parametrize(
+    ("dumps", "predictor"),
+    [(cloudpickle.dumps, Model()), (cloudpickle.dumps, echo), (ForkingPickler.dumps, Model())],
+)
+def test_a_worker_that_cannot_record_says_so_once(
+    new_monitor, monkeypatch, caplog, tmp_path, store, dumps, predictor
+):
+    monkeypatch.setattr(target, "_stopped", set())
+    monitor = new_monitor(store=store and f"sqlite:///{tmp_path}/store")
+    if store:
+        monitor._view.backend._url = store
+    sent = bytes(dumps(monitor.wrap(predictor)))
+    assert b"hunter2" not in sent
+    for _ in range(2):
+        assert pickle.loads(sent)([1, 0], prediction_ids=[1, 2]) == [1, 0]
+    assert ["stopped recording" in message for message in caplog.messages] == [True]
 
 
 LABELS = {"label": ["spam", "ham", "spam"], "score": [0.9, 0.8, 0.7]}

@@ -26,7 +26,7 @@ from streameval.sink import Sink
 from streameval.stores.profiles import Profile
 from streameval.stores.schema import Schema
 from streameval.stores.store import Busy, Misconfigured, Refused
-from streameval.stores.urls import connector
+from streameval.stores.urls import connector, pinned
 
 PATIENCE = 2.0  # seconds of a locked or silent store before it counts as down
 WAIT_WHEN_DOWN = 0.2
@@ -52,6 +52,7 @@ class SharedBackend(forks.ForkAware):
     ) -> None:
         name, writer = member.name, Writer(max_buffered, clock)
         self._name, self._connect, self._member = name, connector(url), member
+        self._url = pinned(url)
         self._writer, self._clock = writer, clock
         self._on_alarm = on_alarm or AlarmCallback(None, name)
         self._on_alarm.count_error = self.count_error
@@ -76,6 +77,10 @@ class SharedBackend(forks.ForkAware):
         return cls(
             url, Member(name, schema, None, is_guest=True), EXPORTER_BUFFER, Clock(None), None
         )
+
+    def address(self) -> tuple[str, bool]:
+        """The store's URL, and whether this process is a guest there."""
+        return self._url, self._member.is_guest
 
     def _start_afresh(self) -> None:
         self._store = self._connect()

@@ -3,7 +3,10 @@
 import copy
 import functools
 import inspect
+import re
+import sys
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import CoroutineType
 from typing import Any
@@ -11,16 +14,21 @@ from typing import Any
 from streameval.integrations.calls import (
     METHODS,
     PROBABILITY_METHODS,
-    CallRecorder,
     RecordedMethod,
     Tags,
+    recorder_of,
 )
+from streameval.integrations.labels import LabelRecorder, LabelTargets
 from streameval.integrations.mismatches import mismatches
 from streameval.integrations.target import Target
 from streameval.values import shown
 
 # Python looks these up on the type, where `__getattr__` cannot pass them on.
 SPECIAL_METHODS = ("__call__", "__len__", "__getitem__", "__setitem__", "__iter__", "__contains__")
+# Modules that pickle a model to run it in a worker, rather than to save it.
+SENDERS = re.compile(r"cloudpickle|loky|^multiprocessing\.|^distributed\.")
+
+AnyTarget = Target | LabelTargets
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +41,7 @@ class Options:
 
 
 def wrap(
-    target: Target,
+    target: AnyTarget,
     predictor: Any,
     returns: str,
     extract: Callable[[Any], Any] | None,
@@ -43,8 +51,9 @@ def wrap(
     predictor = _unwrapped(predictor, target)
     is_function = inspect.isroutine(predictor) or isinstance(predictor, functools.partial)
     model, method = predictor, ""
-    if inspect.ismethod(predictor):
-        model, method = predictor.__self__, predictor.__name__
+    bare = inspect.unwrap(predictor, stop=lambda each: not _is_ours(each))
+    if inspect.ismethod(bare):
+        model, method = bare.__self__, bare.__name__
     called = (
         {method} if is_function else {name for name in options.methods if hasattr(predictor, name)}
     )
@@ -52,8 +61,7 @@ def wrap(
         target.log.warn(message, message)
     if is_function:
         return _recorded(predictor, target, options, model, method)
-    kind: type = type(predictor)
-    return _proxy_type(kind, frozenset(called))(predictor, target, options)
+    return _proxy_of(predictor, target, options)
 
 
 def _checked_options(predictor: Any, returns: str, extract: Any, methods: Iterable[str]) -> Options:
@@ -75,22 +83,53 @@ def _checked_options(predictor: Any, returns: str, extract: Any, methods: Iterab
     return Options(returns, extract, METHODS.union(names))
 
 
-def _unwrapped(predictor: Any, target: Target) -> Any:
+def _unwrapped(predictor: Any, target: AnyTarget) -> Any:
     """Running `model = monitor.wrap(model)` again, as notebooks do, must not count twice."""
-    if inspect.isfunction(predictor) or issubclass(type(predictor), _Proxy):
-        earlier, *rest = getattr(predictor, "_streameval", [None])
-        # `functools.wraps` copies the mark to other people's decorators, which have to stay.
-        is_ours = not inspect.isfunction(predictor) or rest == [id(predictor)]
-        if earlier is not None and earlier.name == target.name and is_ours:
+    if _is_ours(predictor) or issubclass(type(predictor), _Proxy):
+        earlier = predictor._streameval[0]
+        if earlier is None or earlier.name == target.name:
             return predictor.__wrapped__
     return predictor
 
 
+def _is_ours(function: Any) -> bool:
+    """`functools.wraps` copies the mark to other people's decorators, which are not wrappers."""
+    mark = vars(function).get("_streameval") if inspect.isfunction(function) else None
+    return mark is not None and mark[1] is function.__code__
+
+
+def _inner_names(function: Any) -> list[str] | None:
+    """The slice names of the wrappers that a function leads to, or None if it leads to none."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    if inspect.ismethod(function) and issubclass(type(function.__self__), _Proxy):
+        function = RecordedMethod("__call__", _recorded_method).of(function.__self__)
+    if inspect.isfunction(function) and function.__code__.co_flags & inspect.CO_VARKEYWORDS:
+        return vars(function)["_streameval"][2] if "_streameval" in vars(function) else None
+    return None
+
+
+def _part(by: Any, names: list[str]) -> Any:
+    """What one of several monitors takes of `prediction_by`."""
+    with suppress(Exception):  # that monitor then says what is wrong with the whole
+        return {name: by[name] for name in names} or None
+    return by
+
+
 def _recorded(
-    function: Callable[..., Any], target: Target, options: Options, model: Any, method: str
+    function: Callable[..., Any],
+    target: AnyTarget | None,
+    options: Options,
+    model: Any,
+    method: str,
 ) -> Callable[..., Any]:
     """Not compiled: frameworks and `inspect` expect a plain function."""
-    record = CallRecorder(target, model, method, options.returns, options.extract).record
+    if isinstance(target, LabelTargets):
+        recorder = LabelRecorder(target, method, options.returns, options.extract)
+    else:
+        recorder = recorder_of(target, model, method, options.returns, options.extract)
+    names = [] if target is None or target.slice_values else list(target.settings.by)
+    inner_names = _inner_names(function)
 
     def plain(
         *args: Any,
@@ -101,16 +140,25 @@ def _recorded(
         prediction_by: Any = None,
         **kwargs: Any,
     ) -> Any:
+        if inner_names is not None:  # another monitor's wrapper, which needs these too
+            kwargs |= {
+                "prediction_id": prediction_id,
+                "prediction_ids": prediction_ids,
+                "prediction_amount": prediction_amount,
+                "prediction_amounts": prediction_amounts,
+                "prediction_by": _part(prediction_by, inner_names),
+            }
+            prediction_by = _part(prediction_by, names)
         result = function(*args, **kwargs)
         tags = prediction_id, prediction_ids, prediction_amount, prediction_amounts, prediction_by
         if type(result) is CoroutineType:
             return record_later(result, tags, args)
-        record(result, tags, args)
+        recorder.record(result, tags, args)
         return result
 
     async def record_later(pending: Awaitable[Any], tags: Tags, args: tuple[Any, ...]) -> Any:
         result = await pending
-        record(result, tags, args)
+        recorder.record(result, tags, args)
         return result
 
     # Frameworks ask whether a function is async before they call it.
@@ -119,7 +167,7 @@ def _recorded(
 
     wrapper = asynchronous if inspect.iscoroutinefunction(function) else plain
     functools.update_wrapper(wrapper, function)
-    vars(wrapper)["_streameval"] = target, id(wrapper)
+    vars(wrapper)["_streameval"] = target, wrapper.__code__, [*names, *(inner_names or ())]
     return wrapper
 
 
@@ -128,7 +176,7 @@ class _Proxy:
 
     __slots__ = ("__weakref__", "__wrapped__", "_streameval", "_streameval_methods")
 
-    def __init__(self, predictor: Any, target: Target, options: Options) -> None:
+    def __init__(self, predictor: Any, target: AnyTarget | None, options: Options) -> None:
         object.__setattr__(self, "__wrapped__", predictor)
         object.__setattr__(self, "_streameval", (target, options))
         object.__setattr__(self, "_streameval_methods", {})
@@ -172,13 +220,23 @@ class _Proxy:
         return type(self)(copy.deepcopy(self.__wrapped__, memo), *self._streameval)
 
     def __reduce_ex__(self, protocol: object) -> Any:
-        """Pickles as the bare model: a model file must not hold a store's password."""
-        self._streameval[0].log.warn(
-            "pickled",
-            "a wrapped model was pickled, and will load as the bare model, which records nothing; "
-            "wrap it after loading",
-        )
+        """A worker gets a wrapper. A model file gets the bare model, and needs no streameval."""
+        target, options = self._streameval
+        if SENDERS.search(sys._getframe(1).f_globals.get("__name__", "")):
+            return _proxy_of, (self.__wrapped__, target, options)
+        if target is not None:
+            target.log.warn(
+                "pickled",
+                "a wrapped model was pickled, and will load as the bare model, which records "
+                "nothing; wrap it after loading",
+            )
         return copy.copy, (self.__wrapped__,)
+
+
+def _proxy_of(model: Any, target: AnyTarget | None, options: Options) -> Any:
+    kind: type = type(model)
+    called = frozenset(name for name in options.methods if hasattr(model, name))
+    return _proxy_type(kind, called)(model, target, options)
 
 
 def _recorded_method(proxy: _Proxy, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
