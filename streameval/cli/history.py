@@ -3,7 +3,6 @@
 import argparse
 
 from streameval.cli import output, stored
-from streameval.monitor import SNAPSHOT_WAIT
 from streameval.reading.calendar import STARTS
 from streameval.report import history, tables, text
 from streameval.report.live import incident_row
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with stored.reading(arguments, SNAPSHOT_WAIT) as reader:
+    with stored.reading(arguments) as reader:
         periods, incidents = reader.calendar(arguments.every), reader.alarm_reader.incidents()
     if arguments.json:
         by_start = {start.isoformat(): each.to_dict() for start, each in periods.items()}

@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from streameval.cli import output, stored
-from streameval.monitor import SNAPSHOT_WAIT
 from streameval.report import page, text
 from streameval.report.live import report_of
 from streameval.report.overview import Overview, window_named
@@ -21,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with stored.reading(arguments, SNAPSHOT_WAIT) as reader:
+    with stored.reading(arguments) as reader:
         window = window_named(reader, arguments.window) if arguments.window else None
         overview = Overview.of(reader, window)
         if arguments.report:

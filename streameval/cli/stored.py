@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 from streameval.cli.output import CommandError
 from streameval.errors import StoreError
+from streameval.monitor import SNAPSHOT_WAIT
 from streameval.reading.reader import Reader
 from streameval.reading.view import View
 
@@ -55,7 +56,7 @@ def explaining_store_errors() -> Iterator[None]:
 
 
 @contextmanager
-def reading(arguments: argparse.Namespace, wait: float) -> Iterator[Reader]:
+def reading(arguments: argparse.Namespace) -> Iterator[Reader]:
     """The monitor as it is now. Whoever is paged may not know names, so a lone one needs none."""
     from streameval.backends.lookup import stored_schema, stored_schemas
     from streameval.backends.shared import SharedBackend
@@ -73,4 +74,4 @@ def reading(arguments: argparse.Namespace, wait: float) -> Iterator[Reader]:
             backend.wait_until_read()
             if unread := backend.unread_reason():
                 raise CommandError(unread)
-            yield View(name, backend).catch_up(wait)
+            yield View(name, backend).catch_up(SNAPSHOT_WAIT)

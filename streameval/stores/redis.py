@@ -63,6 +63,9 @@ MISCONFIGURATIONS = {
         "its user lacks a permission that docs/stores.md lists"
     ),
     "(?i)unknown (Redis )?command": "it lacks a command that docs/stores.md lists",
+    "(Hostname|IP address) mismatch": (
+        "its certificate is for another host, so put the name that it has in the URL"
+    ),
     "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted, so set ssl_ca_certs in the URL",
     "^InvalidResponse": "what answers at that address is not Redis",
 }
@@ -218,8 +221,11 @@ def _client(url: str) -> redis.Redis:
     if url.startswith("unix://") or not re.search("[/?#].*@", url.partition("://")[2]):
         with suppress(ValueError, TypeError):  # their messages may quote part of the password
             # Retrying is the caller's job: it reads the store afresh after any failure.
+            # Unless it is asked to, redis-py 5 takes any host's certificate for this one's.
+            is_verified = url.startswith("rediss:") and "ssl_cert_reqs=none" not in url
+            tls = {"ssl_check_hostname": True} if is_verified else {}
             return redis.Redis.from_url(
-                url, socket_connect_timeout=1, socket_timeout=5, retry=Retry(NoBackoff(), 0)
+                url, socket_connect_timeout=1, socket_timeout=5, retry=Retry(NoBackoff(), 0), **tls
             )
     raise ValueError(
         "the Redis URL is malformed; expected redis://USER:PASSWORD@HOST:PORT/DB, with any of "

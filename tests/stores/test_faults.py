@@ -160,6 +160,9 @@ def test_tls_is_set_in_the_url(new_monitor, tmp_path, own_redis):
     record_pairs(monitor, range(2))
     monitor.flush()
     assert monitor.snapshot().n == 2
+    with pytest.raises(se.StoreError, match="certificate is for another host"):
+        new_monitor(store=f"rediss://localhost:{port}?ssl_ca_certs={certificate}").flush(5)
+    assert new_monitor(store=f"rediss://localhost:{port}?ssl_cert_reqs=none").snapshot().n == 2
 
 
 @pytest.mark.parametrize("from_the_start", [False, True])
@@ -349,9 +352,10 @@ def test_labels_buffered_elsewhere_in_an_outage_are_not_late(new_monitor, own_re
 
 def test_a_full_redis_frees_itself_as_entries_expire(new_monitor, registry, own_redis, clock):
     monitor = new_monitor(store=own_redis.start().url, label_timeout="1h")
-    monitor.record_predictions(range(30_000), [1] * 30_000)
+    monitor.record_predictions(range(60_000), [1] * 60_000)
     monitor.flush()
-    own_redis.client.config_set("maxmemory", own_redis.client.info()["used_memory"] - 1_500_000)
+    # Redis 8 counts Lua's garbage too, which comes and goes by a megabyte or two.
+    own_redis.client.config_set("maxmemory", own_redis.client.info()["used_memory"] * 6 // 10)
     clock.advance(3000)
     record_pairs(monitor, ["stuck"])
     assert_down(monitor, registry, "maxmemory")
