@@ -164,6 +164,12 @@ class TestFigures:
         assert results == {"matched": drawn.sum(), "skipped": 3000}
         assert sample(registry, "prediction_results_total", result="skipped") == (~drawn).sum()
 
+    def test_repeated_batches_are_allowed_for(self, new_monitor, any_store):
+        monitor, batch = new_monitor(review=0.2), some_posts(10_000)
+        reviewed(monitor, batch, times=2)
+        assert monitor.snapshot().n == pytest.approx(10_000, rel=0.08)
+        assert monitor.snapshot().recall == pytest.approx(batch.recall, abs=0.05)
+
     def test_slices_amounts_and_curves_are_weighted(self, new_monitor):
         monitor, batch = new_monitor(review=0.1, by=["half"]), some_posts(150_000)
         ids, amount = new_ids(150_000), 1 / (batch.score + 0.02)
