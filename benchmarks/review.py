@@ -186,6 +186,22 @@ def intervals(runs: int = 200) -> Iterator[Result]:
         yield Result(work, 100 * np.mean(held), "%", f"{np.mean(widths):.2f} wide", at_least=93)
 
 
+def budgets(size: int = 1_000_000, runs: int = 4) -> Iterator[Result]:
+    for labels in (1_000, 3_000, 10_000, 30_000):
+        widths = []
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            ours, even = new_monitor(review=labels / size), new_monitor(feedback="sampled")
+            reviewed(ours, batch := posts(rng, size))
+            chosen = batch.flagged | (rng.random(size) < labels / size)
+            even.update_many(np.where(chosen, batch.truth, np.nan), batch.flagged)
+            widths.append([np.ptp(each.snapshot().interval("recall")) for each in (ours, even)])
+        width, peer = np.mean(widths, axis=0)
+        yield Result(
+            f"{labels:,} labels: the interval's width", width, "", f"even review {peer:.2f}"
+        )
+
+
 def _days_to_pages(seed: int, steady: int, is_even: bool) -> list[int]:
     """The days of the pages, where 0 is the last before the misses rise by 60%."""
     rng, now, changes = np.random.default_rng(seed), [START], []
@@ -253,14 +269,18 @@ def costs(size: int = 100_000) -> Iterator[Result]:
             monitor.record_prediction(each, score=score)
 
     def sliced(**settings):
-        now, regions = [START], np.arange(size) % 1000
+        """Without `review`, only those that get a label have an id, so both joins hold as many."""
+        now, by = [START], {"region": np.arange(size) % 1000}
         monitor = new_monitor(windows=["7d"], by=["region"], clock=lambda: now[0], **settings)
         for _ in range(3):
-            now[0] += 8 * DAY
-            monitor.record_predictions(ids, score=batch.score, by={"region": regions})
-            monitor.record_labels(ids, batch.truth)
-        now[0] += 8 * DAY
-        monitor.flush()  # so that the join, which review keeps small, is left out
+            now[0] += DAY
+            if monitor.settings.review:
+                reviewed(monitor, batch, by=by)
+            else:
+                monitor.update_many(None, batch.flagged, score=batch.score, by=by)
+                part = {"region": by["region"][:5000]}
+                monitor.record_predictions(keys := new_ids(5000), score=scores[:5000], by=part)
+                monitor.record_labels(keys, batch.truth[:5000])
         return monitor
 
     ours, peer = side_by_side(asking, counting)
@@ -269,15 +289,15 @@ def costs(size: int = 100_000) -> Iterator[Result]:
     ours, peer = side_by_side(lambda: recording(review=0.01), lambda: recording(feedback="sampled"))
     detail = f"{per_event(ours, size)}; without `review` {per_event(peer, size)}"
     yield Result("`record_prediction`", ours / peer, "x", detail, at_most=1.3)
-    ours = bytes_held(lambda: sliced(review=0.2, max_pending=30_000))
-    peer = bytes_held(lambda: sliced(feedback="sampled", max_pending=30_000))
+    ours = bytes_held(lambda: sliced(review=0.045))
+    peer = bytes_held(lambda: sliced(feedback="sampled"))
     detail = f"{ours / 1e6:.0f} MB; without `review` {peer / 1e6:.0f} MB"
     yield Result("1,000 slices: held", ours / peer, "x", detail, at_most=1.3)
 
 
 def run() -> Iterator[Result]:
     logging.getLogger("streameval").setLevel(logging.ERROR)
-    for part in (labels_saved, shares, biases, intervals, alarms, busy_week, costs):
+    for part in (labels_saved, shares, biases, intervals, budgets, alarms, busy_week, costs):
         yield from part()
 
 

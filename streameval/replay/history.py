@@ -37,8 +37,22 @@ def explaining_refusals() -> Iterator[None]:
 
 def stored_monitor(settings: ReplayOptions) -> se.Monitor | None:
     with explaining_refusals(), suppress(UnknownMonitor, NoFile):
-        return se.Monitor.open(settings.model, settings.store) if settings.store else None
+        return (
+            _without_draw(se.Monitor.open(settings.model, settings.store))
+            if settings.store
+            else None
+        )
     return None
+
+
+def _without_draw(monitor: se.Monitor) -> se.Monitor:
+    """A log's labels have been paid for already, and a draw would leave most of them out."""
+    if monitor.settings.review is None:
+        return monitor
+    with monitor:
+        arguments = monitor.settings.as_arguments() | monitor._reopening
+    arguments["review"] = None
+    return type(monitor)(monitor.name, registry=None, **arguments)
 
 
 def as_stored(settings: ReplayOptions, monitor: se.Monitor) -> ReplayOptions:

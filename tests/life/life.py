@@ -39,6 +39,7 @@ CHOICES = {
     "threshold": [0.5, 0.2],
     "costs": [None, se.Costs(fn=5)],
     "examples": [0, 3],
+    "review": [None, se.Review(0.5, flagged=0.8)],
 }
 STEPS = {
     "serve": 10,
@@ -93,6 +94,8 @@ class Life:
 
     def _random_arguments(self):
         chosen = {name: self.random.choice(values) for name, values in CHOICES.items()}
+        if chosen["feedback"] != "sampled":
+            chosen["review"] = None
         if chosen["feedback"]:
             chosen["default_label"] = "ok" if chosen["feedback"] == "reported" else None
         if chosen["feedback"] or chosen["relabel"]:
@@ -219,9 +222,12 @@ class Life:
             table = [{"y_true": t, "y_pred": p, "count": 1, **values} for t, p, values in rows]
             monitor.add_counts(table, batch_id=keys[0])
         monitor.flush()
+        draws = monitor.settings.review and model.definition["feedback"] == "sampled"
         for key, truth, predicted, values in zip(keys, truths, said, slices, strict=True):
             if way == "ids":
-                model.predict(key, now, truth, predicted, values, process.arguments)
+                made = model.predict(key, now, truth, predicted, values, process.arguments)
+                if draws and not monitor.should_review(key, predicted, score=0.5):
+                    made.deadline = now
                 self._plan_labels(key, truth)
             else:
                 model.update(key, now, truth, predicted, values)

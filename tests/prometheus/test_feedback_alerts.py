@@ -54,6 +54,12 @@ def test_sparse_labels_and_skipped_or_expired_predictions_raise_nothing():
     check([replica.export(names.LABEL_WARNING, 0, reason="no_hits")], QUIET, min_recall=0.8)
 
 
+def test_complaints_that_wait_for_no_drawn_prediction_raise_nothing():
+    replica = Replica().feedback().export(names.PENDING_LABELS, rising(500))
+    replica.export(names.LABEL_RESULTS, rising(20), result="matched")
+    check([replica.export(names.REVIEW_SHARE, 0.01)], QUIET)
+
+
 def test_a_given_silence_applies_with_feedback_too():
     replica = Replica().feedback().labels_stop(10)
     check([replica], firing(LabelsStopped=since(41)), label_silence="30m")
@@ -69,8 +75,9 @@ def test_corrections_are_not_a_silence():
     {
         "uneven_by_class": "Some predicted classes get labels over twice as often as others, which "
         'biases recall. Set feedback="sampled" or feedback="reported".',
-        "uneven_by_score": 'Review follows the score, which feedback="sampled" cannot correct. '
-        "Make the review queue a `by` name.",
+        "uneven_by_score": 'Review follows the score, in a way that feedback="sampled" cannot '
+        "correct. Let the monitor choose what to review, with review=.",
+        "unreviewed": "Most of the predictions that were drawn for review are getting no label.",
         "all_labelled": 'Every prediction has a label. With feedback="sampled", the unreviewed '
         "predictions must be recorded too.",
         "no_hits": 'No flagged positive has been reported. With feedback="reported", those must '
