@@ -22,6 +22,7 @@ COMMANDS = {
     "history": "show a stored monitor's figures by day, week or month, and its incidents",
     "reset-alarm": "close a stored monitor's alarms, and learn their references again",
     "labels": "load a file of labels into a stored monitor",
+    "ingest": "record events from a pipe or from Kafka in a stored monitor",
     "settings": "show a stored monitor's arguments and their changes; drop unused ones",
 }
 

@@ -36,26 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("predictions", nargs="+", metavar="PREDICTIONS", help=logs.FORMATS)
     add("--labels", action="append", help="a file or folder of labels, joined by id; repeatable")
 
-    add = parser.add_argument_group("the monitor").add_argument
-    add("--window", type=_window, help="outcomes, or a span such as 15m (default: up to 5000)")
-    add("--by", action="append", default=[], metavar="COLUMN", help="slice by this; repeatable")
-    add("--positive", metavar="VALUE", help="the positive class (default: 1, true or yes)")
-    add(
-        "--cost",
-        type=_costs,
-        dest="costs",
-        metavar="fp=1,fn=15+amount",
-        help="the cost of each kind of outcome",
-    )
-    add("--threshold", type=_share, default=0.5, help="the score that is positive (default: 0.5)")
-    add("--reference", type=_share, metavar="RECALL", help="the recall to expect (default: learnt)")
-    add("--tolerance", type=_share, help="the fall in recall that is not worth an alarm")
-    add("--default-label", metavar="VALUE", help="the label of a prediction that has none")
-
-    add = parser.add_argument_group("late labels").add_argument
-    add("--feedback", choices=("sampled", "reported"), help="how labels come, if not for all")
-    add("--label-timeout", type=_span, metavar="SPAN", help="the longest wait (default: 7d)")
-    add("--relabel", action="store_true", help="a later label for an id replaces the earlier")
+    add_monitor_arguments(parser, "the monitor")
     stored.add_store_arguments(parser)
 
     add = parser.add_argument_group("output").add_argument
@@ -73,8 +54,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = logs.add_reading_arguments(parser, list(Role)).add_argument
     add("--label-id", metavar="COLUMN", help="the label file's column of ids, if it differs")
-    add("--classes", type=_items, default=(), metavar="A,B,C", help="any other value is a bad row")
     add("--drop-duplicates", action="store_true", help="in one file, keep each id's first row")
+
+
+def add_monitor_arguments(parser: argparse.ArgumentParser, title: str) -> None:
+    add = parser.add_argument_group(title).add_argument
+    add("--window", type=_window, help="outcomes, or a span such as 15m (default: up to 5000)")
+    add("--by", action="append", default=[], metavar="COLUMN", help="slice by this; repeatable")
+    add("--classes", type=_items, default=(), metavar="A,B,C", help="any other value is a bad row")
+    add("--positive", metavar="VALUE", help="the positive class (default: 1, true or yes)")
+    add(
+        "--cost",
+        type=_costs,
+        dest="costs",
+        metavar="fp=1,fn=15+amount",
+        help="the cost of each kind of outcome",
+    )
+    add("--threshold", type=_share, default=0.5, help="the score that is positive (default: 0.5)")
+    add("--reference", type=_share, metavar="RECALL", help="the recall to expect (default: learnt)")
+    add("--tolerance", type=_share, help="the fall in recall that is not worth an alarm")
+    add("--default-label", metavar="VALUE", help="the label of a prediction that has none")
+
+    add = parser.add_argument_group("late labels").add_argument
+    add("--feedback", choices=("sampled", "reported"), help="how labels come, if not for all")
+    add("--label-timeout", type=_span, metavar="SPAN", help="the longest wait (default: 7d)")
+    add("--relabel", action="store_true", help="a later label for an id replaces the earlier")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -99,9 +103,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _check_flags(arguments: argparse.Namespace) -> None:
+def check_costs(arguments: argparse.Namespace) -> None:
     if arguments.costs and arguments.costs.per_unit_amount and not arguments.amount:
         raise CommandError("a --cost by amount needs --amount COLUMN.")
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    check_costs(arguments)
     if arguments.label is not None and not arguments.labels:
         raise CommandError("--label VALUE is for the rows of --labels FILE.")
     if arguments.store or arguments.model:

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from streameval.replay.errors import ReplayError, quoted_name
-from streameval.replay.options import Role
+from streameval.replay.options import ReplayOptions, Role
 
 # The role's own name comes first, and wins over the rest.
 USUAL_NAMES = {
@@ -41,6 +41,11 @@ _ROLES = {
 }
 
 
+def spellings_of(name: str) -> list[str]:
+    """A path may or may not name the only item of a list, as in `predictions.0.label`."""
+    return [normalised(name), normalised(re.sub(r"\.0(?=\.|$)|\[0\]", "", name))]
+
+
 def role_of(name: str) -> Role | None:
     return _ROLES.get(normalised(name))
 
@@ -57,11 +62,16 @@ def split_class(name: str, stem: str | None) -> tuple[str, str] | None:
     return None
 
 
-def rate_header(names: Sequence[str], expected: Iterable[str]) -> int:
-    """How many of the columns that we look for a line would name, if it were the header."""
-    found = set(map(normalised, set(names)))
-    roles = {_ROLES[name] for name in found & _ROLES.keys()}
-    return len(roles) + len(found.intersection(map(normalised, expected)) - {""})
+def rating(settings: ReplayOptions) -> Callable[[Sequence[str]], int]:
+    """Says how many of the columns that we look for a line would name, if it were the header."""
+    named = [*settings.columns.values(), *settings.by, settings.label_id or ""]
+    expected = set(map(normalised, named)) - {""}
+
+    def rate(names: Sequence[str]) -> int:
+        found = set(map(normalised, set(names)))
+        return len({_ROLES[name] for name in found & _ROLES.keys()}) + len(found & expected)
+
+    return rate
 
 
 class Header:
@@ -90,9 +100,7 @@ class Header:
         return self._only(matches, flag or "the same name in each file")
 
     def like(self, name: str) -> list[str]:
-        """A path may or may not name the only item of a list, as in `predictions.0.label`."""
-        spellings = map(normalised, (name, re.sub(r"\.0(?=\.|$)|\[0\]", "", name)))
-        return next(filter(None, map(self._by_normalised.get, spellings)), [])
+        return next(filter(None, map(self._by_normalised.get, spellings_of(name))), [])
 
     def by_class(self, stem: str | None, taken: Iterable[str] = ()) -> dict[str, str]:
         """Columns such as `prob_ham` and `prob_spam`, by class. Their stem may be given."""

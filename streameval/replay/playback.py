@@ -327,16 +327,16 @@ def _choose_window(log: Log, settings: ReplayOptions) -> int | str:
         )
     if settings.feedback or (settings.relabel and (log.has_label_times or settings.store)):
         # These refuse count windows.
-        return settings.window or _default_span(log, settings)
+        return settings.window or default_span(settings, log.end - log.start)
     # A window as long as the log would show nothing changing.
     tenth = int(float(f"{log.size / 10:.1g}"))
     return settings.window or min(DEFAULT_WINDOW, max(50, tenth))
 
 
-def _default_span(log: Log, settings: ReplayOptions) -> str:
+def default_span(settings: ReplayOptions, log_seconds: float) -> str:
     """A tenth of the log, or long enough for half of the time in which labels are reported."""
     reported = settings.feedback == "reported"
-    seconds = parse_duration(settings.label_timeout) / 2 if reported else (log.end - log.start) / 10
+    seconds = parse_duration(settings.label_timeout) / 2 if reported else log_seconds / 10
     unit, size = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
     return f"{max(1, round(seconds / size))}{unit}"
 

@@ -133,6 +133,10 @@ def choose_columns(
     return columns, Probabilities(header, columns, by_class, settings)
 
 
+def may_list_classes(name: str) -> bool:
+    return normalised(name.rpartition(".")[2]) in map(normalised, _CLASS_LISTS)
+
+
 def _items(text: str) -> list[str]:
     """The names in a list, as JSON, Python or NumPy writes one."""
     return ["".join(groups) for groups in _ITEM.findall(text.strip("[]"))]

@@ -24,7 +24,7 @@ from streameval.replay.cells.numbers import (
 from streameval.replay.cells.text import as_mask, as_text, is_missing
 from streameval.replay.cells.times import TimeColumn, with_dates
 from streameval.replay.cells.vocabulary import Vocabulary
-from streameval.replay.columns import Header, rate_header
+from streameval.replay.columns import Header, rating
 from streameval.replay.errors import (
     ROWS_PER_FILE,
     BadRows,
@@ -177,8 +177,7 @@ class LogFile:
     def _read(self, sources: list[Source]) -> None:
         """A second thread checks each batch while this one reads the next. Arrow frees the GIL."""
         settings = self._settings
-        expected = [*settings.columns.values(), *settings.by, settings.label_id or ""]
-        rate = partial(rate_header, expected=expected)
+        rate = rating(settings)
         task = "Reading labels" if self._labels_only else "Reading"
         with progress_bar(task) as show, ThreadPoolExecutor(1) as checker:
             checking = checker.submit(lambda: None)

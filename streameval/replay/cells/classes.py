@@ -91,9 +91,10 @@ class Classes:
 
 def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored: bool) -> Classes:
     """Settle the classes, and report any other value. The caller counts the rows that hold one."""
-    spelling = _Spelling([column.spellings for column in columns], settings)
+    spelling = _Spelling([column.spellings for column in columns] or [()], settings)
     seen = [spelling.tally(column) for column in columns]
-    keys = [spelling.key(name) for name in settings.classes] or _infer(seen, scored=scored)
+    keys = [spelling.key(name) for name in settings.classes]
+    keys = keys or (_infer(seen, scored=scored) if columns else [])
     if settings.classes and len(set(keys) - {""}) < max(2, len(keys)):
         raise ReplayError(
             "--classes takes two or more different classes, as in --classes ham,spam."
@@ -128,19 +129,19 @@ def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored:
     if positive is None and set(keys) == {"0", "1"}:
         positive = positions["1"]
     if positive is None and len(keys) == 2:
-        raise _ask_for_positive(columns[0], names)
+        raise _ask_for_positive(columns, names)
     default_label = position_of(settings.default_label, "--default-label")
     if default_label is None and settings.feedback == "reported" and len(keys) == 2:
         default_label = int(positive == 0)
     # Models list their classes as Python sorts them, with capitals first.
     are_words = not settings.classes and not any(map(_NUMBER.fullmatch, names))
     scored_first = names.index(min(names)) if are_words else 0
-    notes = spelling.remarks(columns[0])
+    notes = spelling.remarks(columns[0]) if columns else []
     if len(seen) == 2 and len(keys) > 2 and not settings.classes:
         notes += _on_unpredicted([spelling.name(key) for key in keys if key not in seen[1]])
     if (
         positive is not None
-        and seen[0]
+        and any(seen[:1])
         and not seen[0][keys[positive]]
         and default_label != positive
     ):
@@ -284,7 +285,10 @@ def _completed(keys: list[str], settings: ReplayOptions, spelling: _Spelling) ->
     return keys if len(keys) > 1 else [f"not {spelling.name(keys[0])}", keys[0]]
 
 
-def _ask_for_positive(truth: ClassColumn, names: tuple[str, ...]) -> ReplayError:
+def _ask_for_positive(columns: list[ClassColumn], names: tuple[str, ...]) -> ReplayError:
+    if not columns:
+        return ReplayError(f"say which of {_listed(names)} is the positive class, with --positive.")
+    truth = columns[0]
     rows = [truth.first_row(name) for name in names if name in truth.spellings]
     where = truth.bad_rows.place(max(rows)) if rows else truth.bad_rows.files[0]
     return ReplayError(

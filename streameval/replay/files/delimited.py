@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from streameval.replay.columns import role_of
 from streameval.replay.errors import OpenQuote
-from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, Lines
+from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, LineSource
 from streameval.replay.files.table import Rows, trimmed
 from streameval.replay.options import Role
 
@@ -26,12 +26,12 @@ _BYTES_PER_THREAD = 1 << 18
 
 
 class DelimitedTable:
-    def __init__(self, lines: Lines, rate_header: Callable[[Sequence[str]], int]) -> None:
+    def __init__(self, lines: LineSource, rate_header: Callable[[Sequence[str]], int]) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_LENGTH))
         self._lines = lines
         self.share_read = lines.share_read
         top = lines.head.lines()[:MAX_HEADER_ROW]
-        position, self._delimiter = _find_header(top, rate_header)
+        position, self._delimiter, _ = find_header(top, rate_header)
         self._header_line = top[position]
         self._padded_quote = re.compile(f'(?:^|[\n{self._delimiter}]) +"')
         self.names: Sequence[str] = _split(self._header_line, self._delimiter)
@@ -165,8 +165,10 @@ class DelimitedTable:
         return True
 
 
-def _find_header(lines: list[str], rate_header: Callable[[Sequence[str]], int]) -> tuple[int, str]:
-    """The first line, and the delimiter, that give the most known names; else the most cells."""
+def find_header(
+    lines: list[str], rate_header: Callable[[Sequence[str]], int]
+) -> tuple[int, str, int]:
+    """The first line, and the delimiter, that give the most known names, and how many those are."""
 
     def merit(candidate: tuple[int, str]) -> tuple[int, int]:
         position, delimiter = candidate
@@ -177,8 +179,8 @@ def _find_header(lines: list[str], rate_header: Callable[[Sequence[str]], int]) 
     best = max(candidates, key=merit)
     if merit(best)[1] < 2:  # as R writes by default; a title would have spaces too
         spaced = max(((position, " ") for position in range(len(lines))), key=merit)
-        return spaced if merit(spaced)[0] > 1 else best
-    return best
+        best = spaced if merit(spaced)[0] > 1 else best
+    return *best, merit(best)[0]
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -23,7 +23,7 @@ from streameval.replay.files.lines import Block, TextLines
 from streameval.replay.files.table import Rows, field_at, trimmed
 
 # A column gets the first of these that any of its values has.
-_ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _MAX_DEPTH = 10
 MAX_ARRAY_BYTES = 200_000_000  # an array is read whole
 
@@ -73,7 +73,7 @@ class JsonLinesTable:
         kinds = self._kinds[paths[0]]
         if list in kinds and ".".join(paths[0]) in self._lists:
             return pa.list_(pa.float64())
-        return next((arrow for kind, arrow in _ARROW_TYPES.items() if kind in kinds), pa.string())
+        return next((arrow for kind, arrow in ARROW_TYPES.items() if kind in kinds), pa.string())
 
     def _parse_regular(self, block: Block, columns: Sequence[str]) -> Rows | None:
         if block.text.startswith("{") + block.text.count("}\n{") != block.line_count:

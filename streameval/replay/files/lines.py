@@ -30,7 +30,7 @@ class Block(NamedTuple):
         return self.text.split("\n")[:-1]  # splitlines() would break at form feeds and the like
 
 
-class Lines(Protocol):
+class LineSource(Protocol):
     """What a table reads: a file's `TextLines`, or those that have come down a pipe."""
 
     name: str

@@ -1,0 +1,206 @@
+"""JSON messages from Kafka, each counted once.
+
+The store has the say on where a partition goes on, and turns down a write that does not start
+there (see `backends.offsets`). The group only shares the partitions out, and shows the lag.
+"""
+
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from streameval.backends.offsets import Offset, advance
+from streameval.errors import logger
+from streameval.ingest.destination import StoredMonitor
+from streameval.ingest.events import Encoded, EventReader
+from streameval.replay.errors import ReplayError
+
+MAX_MESSAGES = 16_384  # at a time
+TICK = 0.2  # seconds
+REQUEST_SECONDS = 2
+DEFAULTS = {
+    "client.id": "streameval",
+    "auto.offset.reset": "earliest",
+    "session.timeout.ms": "10000",  # for so long, a killed consumer keeps its partitions
+    "fetch.queue.backoff.ms": "50",  # the default would leave a backlog unread for a second
+    "queued.max.messages.kbytes": "16384",
+}
+
+Partition = tuple[str, int]
+
+
+class KafkaSource:
+    def __init__(
+        self,
+        brokers: str,
+        options: Mapping[str, str],
+        destination: StoredMonitor,
+        reader: EventReader,
+    ) -> None:
+        self._destination, self._reader, self._log = destination, reader, destination.log
+        # Two stores with a monitor of one name must each get every partition.
+        group = f"streameval-{destination.monitor.name}-{destination.backend.store_id}"
+        settings: dict[str, Any] = {**DEFAULTS, "bootstrap.servers": brokers, "group.id": group}
+        settings |= {**options, "enable.auto.offset.store": False, "logger": logger}
+        self._is_incremental = settings.get("group.protocol") == "consumer" or (
+            "cooperative" in settings.get("partition.assignment.strategy", "")
+        )
+        self._next: dict[Partition, int] = {}  # where the next messages follow on from
+        self._cluster = ""
+        try:
+            self._consumer = Consumer(settings | {"error_cb": self._report})
+        except KafkaException as error:
+            raise ReplayError(f"Kafka refuses a setting: {error.args[0].str()}") from None
+
+    def run(self, topics: Sequence[str]) -> None:
+        try:
+            self._meet_cluster()
+            self._consumer.subscribe(list(topics), on_assign=self._on_assign)
+            while not self._destination.is_stopping:
+                self._reader.keep_up()
+                size = min(self._destination.backend.max_ids, MAX_MESSAGES)
+                self._record(self._consumer.consume(size, TICK))
+            self._stored()
+        except KafkaException as error:
+            raise ReplayError(f"Kafka cannot be used: {error.args[0].str()}") from None
+        finally:
+            self._consumer.close()
+
+    def _meet_cluster(self) -> None:
+        while not self._destination.is_stopping:
+            try:
+                self._cluster = self._consumer.list_topics(timeout=REQUEST_SECONDS).cluster_id or ""
+                return
+            except KafkaException as error:
+                self._consumer.poll(0)  # serves the callback, which has the cause
+                self._report(error.args[0])
+
+    def _source(self, partition: Partition) -> str:
+        cluster = hashlib.blake2b(self._cluster.encode(), digest_size=4).hexdigest()
+        return f"kafka/{cluster}/{partition[0]}/{partition[1]}"
+
+    def _stored(self) -> dict[str, Offset]:
+        """The store's offsets, once it has this process's last write. The group is told of them."""
+        offsets = self._destination.offsets()
+        for partition in self._next:
+            if offset := offsets.get(self._source(partition)):
+                with suppress(KafkaException):  # the partition has gone to another consumer
+                    self._consumer.store_offsets(
+                        offsets=[TopicPartition(*partition, offset.position)]
+                    )
+        return offsets
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        offsets = self._destination.offsets()
+        for each in partitions:
+            partition = each.topic, each.partition
+            if offset := offsets.get(self._source(partition)):
+                each.offset = offset.position
+                # Messages from before the rebalance may be in the batch that is being gathered.
+                self._next[partition] = max(self._next.get(partition, 0), offset.position)
+        (consumer.incremental_assign if self._is_incremental else consumer.assign)(partitions)
+
+    def _record(self, batch: list[Any]) -> None:
+        """The batch is read while the last one is being written."""
+        by_partition: dict[Partition, list[Any]] = defaultdict(list)
+        for message in batch:
+            if message.error() is None:
+                by_partition[message.topic(), message.partition()].append(message)
+            else:
+                self._report(message.error())
+        messages = [message for each in by_partition.values() for message in each]
+        positions = np.array([message.offset() for message in messages], np.int64)
+        sent_at = np.array([message.timestamp()[1] for message in messages], np.float64) / 1000
+        sent_at = np.where(sent_at > 0, np.minimum(sent_at, time.time()), np.nan)
+        tables = self._reader.json.read([message.value() for message in messages], 0)
+        encoded, offsets, start = self._reader.encode(tables, sent_at), self._stored(), 0
+        for partition, own in by_partition.items():
+            span = slice(start, start := start + len(own))
+            self._write(partition, offsets.get(self._source(partition)), positions, span, encoded)
+        for partition in self._next.keys() - by_partition.keys():
+            self._follows_on(partition, offsets.get(self._source(partition)))
+
+    def _follows_on(self, partition: Partition, stored: Offset | None) -> bool:
+        """If the store lacks messages that were read, goes back for them.
+
+        That is so after another consumer's shorter write has beaten this one's, or a failover.
+        """
+        if stored is None or stored.position >= self._next.get(partition, 0):
+            return True
+        self._seek(partition, stored.position)
+        return False
+
+    def _write(
+        self,
+        partition: Partition,
+        stored: Offset | None,
+        positions: Any,
+        span: slice,
+        encoded: Encoded,
+    ) -> None:
+        if not self._follows_on(partition, stored):
+            return
+        start, stop = span.start, span.stop
+        if len(turns := np.flatnonzero(np.diff(positions[span]) <= 0)):  # the reading began anew
+            stop = start + int(turns[0]) + 1
+            self._seek(partition, int(positions[stop]))
+        if stored and not self._was_reset(partition, stored.position, int(positions[start])):
+            start += int(np.searchsorted(positions[start:stop], stored.position))
+        if start == stop:  # another consumer has counted them all
+            return
+        first, last = np.searchsorted(encoded.rows, [start, stop])
+        events = self._destination.marked(encoded.events[first:last])
+        bad = {row: problem for row, problem in encoded.bad.items() if start <= row < stop}
+        to = Offset(stored.writes + 1 if stored else 1, int(positions[stop - 1]) + 1)
+        self._destination.backend.command(advance(self._source(partition), to, events, len(bad)))
+        self._next[partition] = to.position
+        self._reader.tally(events, bad, lambda row: f"{_name(partition)}, offset {positions[row]}")
+
+    def _was_reset(self, partition: Partition, stored: int, found: int) -> bool:
+        """Whether the stored offset is out of range, so that `auto.offset.reset` has applied."""
+        if found == stored:
+            return False
+        low, high = self._watermarks(partition)
+        if low <= stored <= high:
+            return False
+        cause = "messages were deleted unread" if stored < low else "it was made anew, or cut back"
+        logger.warning(
+            "%s was counted up to offset %d, but holds %d to %d: %s. Going on from %d",
+            *(_name(partition), stored, low, high, cause, found),
+        )
+        return True
+
+    def _watermarks(self, partition: Partition) -> tuple[int, int]:
+        while True:
+            try:
+                asked = TopicPartition(*partition)
+                if marks := self._consumer.get_watermark_offsets(asked, REQUEST_SECONDS):
+                    return marks
+            except KafkaException as error:
+                if self._destination.is_stopping:
+                    raise
+                self._report(error.args[0])
+                time.sleep(TICK)
+
+    def _seek(self, partition: Partition, position: int) -> None:
+        self._next[partition] = position
+        try:
+            self._consumer.seek(TopicPartition(*partition, position))
+        except KafkaException as error:  # if it is not being read, its assignment will place it
+            if error.args[0].code() not in (KafkaError._STATE, KafkaError._UNKNOWN_PARTITION):
+                raise
+
+    def _report(self, error: Any) -> None:
+        if error.fatal():
+            raise KafkaException(error)
+        if error.code() != KafkaError._PARTITION_EOF:
+            self._log.warn(error.code(), f"Kafka: {error.str()}")
+
+
+def _name(partition: Partition) -> str:
+    return f"topic {partition[0]!r}, partition {partition[1]}"
