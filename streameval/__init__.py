@@ -19,6 +19,7 @@ __all__ = [
     "AlarmChange",
     "Calibration",
     "Cause",
+    "Comparison",
     "Confusion",
     "Costs",
     "Diagnosis",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
 
     from streameval.alarms.diagnosis import Cause, Diagnosis, Incident
     from streameval.metrics.calibration import Calibration
+    from streameval.metrics.comparison import Comparison
     from streameval.prometheus.dashboard import grafana_dashboard
     from streameval.prometheus.rules import alert_rules
 else:
@@ -52,6 +54,7 @@ else:
     _ON_DEMAND = {
         "Calibration": "metrics.calibration",
         "Cause": "alarms.diagnosis",
+        "Comparison": "metrics.comparison",
         "Diagnosis": "alarms.diagnosis",
         "Incident": "alarms.diagnosis",
         "alert_rules": "prometheus.rules",

@@ -19,6 +19,7 @@ from streameval.alarms.kinds import AlarmSettings, RecallDrop
 from streameval.backends.backend import Backend, StoredSettings
 from streameval.backends.memory import MemoryBackend
 from streameval.counts import commands
+from streameval.counts.windows import ALL_TIME
 from streameval.errors import InvalidEvent, Reason, StoreError
 from streameval.event import SliceKey
 from streameval.inputs import table
@@ -27,6 +28,7 @@ from streameval.inputs.draw import Draw
 from streameval.inputs.encoder import Encoder
 from streameval.inputs.review import Review
 from streameval.inputs.scores import Scorer
+from streameval.inputs.shadows import ShadowEncoder
 from streameval.inputs.slicing import Slicer
 from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
@@ -55,6 +57,7 @@ from streameval.values import shown
 if TYPE_CHECKING:
     from streameval.alarms.diagnosis import Diagnosis, Incident
     from streameval.integrations.river import MonitorMetric
+    from streameval.metrics.comparison import Comparison
 
 FLUSH_SECONDS = 10.0
 SNAPSHOT_WAIT = 5.0  # seconds that a read waits for the store, before it gives what it last read
@@ -108,6 +111,7 @@ class BaseMonitor(Recorder):
         *,
         score: Scores | None = None,
         amount: Amounts | None = None,
+        shadow: Iterable[Hashable] | None = None,
         timestamp: Timestamps | None = None,
         by: SliceColumns | None = None,
     ) -> None:
@@ -121,6 +125,7 @@ class BaseMonitor(Recorder):
             y_pred=y_pred,
             score=score,
             amount=amount,
+            shadow=shadow,
             timestamp=timestamp,
             by=by,
         )
@@ -132,6 +137,7 @@ class BaseMonitor(Recorder):
         *,
         score: Scores | None = None,
         amount: Amounts | None = None,
+        shadow: Iterable[Hashable] | None = None,
         timestamp: Timestamps | None = None,
         by: SliceColumns | None = None,
     ) -> None:
@@ -142,6 +148,7 @@ class BaseMonitor(Recorder):
             y_pred=y_pred,
             score=score,
             amount=amount,
+            shadow=shadow,
             timestamp=timestamp,
             by=by,
         )
@@ -166,6 +173,7 @@ class BaseMonitor(Recorder):
         *,
         score: SupportsFloat | None = None,
         amount: SupportsFloat | None = None,
+        shadow: Hashable = None,
         timestamp: Timestamp | None = None,
         by: SliceColumns | None = None,
     ) -> bool: ...
@@ -178,6 +186,7 @@ class BaseMonitor(Recorder):
         *,
         score: Scores | None = None,
         amount: Amounts | None = None,
+        shadow: Iterable[Hashable] | None = None,
         timestamp: Timestamps | None = None,
         by: SliceColumns | None = None,
     ) -> npt.NDArray[np.bool_]: ...
@@ -189,6 +198,7 @@ class BaseMonitor(Recorder):
         *,
         score: Any = None,
         amount: Any = None,
+        shadow: Any = None,
         timestamp: Any = None,
         by: Any = None,
     ) -> Any:
@@ -202,7 +212,9 @@ class BaseMonitor(Recorder):
         >>> int(posts.should_review(range(10_000), [0] * 10_000).sum())
         99
         """
-        return self._batches.should_review(prediction_id, y_pred, score, amount, timestamp, by)
+        return self._batches.should_review(
+            prediction_id, y_pred, score, amount, shadow, timestamp, by
+        )
 
     @overload
     def wrap(
@@ -234,10 +246,10 @@ class BaseMonitor(Recorder):
     ) -> Any:
         """A stand-in for a model or function that records each prediction.
 
-        It takes `prediction_id(s)`, `prediction_amount(s)` and `prediction_by` for itself, and
-        returns just what the predictor returns. A monitoring fault is counted and logged, never
-        raised. `extract` turns a result into what is recorded, and `methods` names further methods
-        to record.
+        It takes `prediction_id(s)`, `prediction_amount(s)`, `prediction_shadow(s)` and
+        `prediction_by` for itself, and returns just what the predictor returns. A monitoring fault
+        is counted and logged, never raised. `extract` turns a result into what is recorded, and
+        `methods` names further methods to record.
 
         >>> import streameval as se
         >>> monitor = se.Monitor("length", registry=None)
@@ -316,6 +328,7 @@ class Monitor(BaseMonitor):
             `should_review` names. It implies `feedback="sampled"`.
         relabel: Whether a later label for an id replaces the one that it has.
         examples: How many ids to keep of the latest false negatives, and of the false positives.
+        shadow: The name of a candidate model that sees the same traffic. See `compare`.
         registry: The Prometheus registry to export through, or None.
         clock: Returns epoch seconds. The system's by default.
 
@@ -352,6 +365,7 @@ class Monitor(BaseMonitor):
         review: Review | float | None = None,
         relabel: bool = False,
         examples: int = 0,
+        shadow: str | None = None,
         registry: CollectorRegistry | None = REGISTRY,
         clock: Callable[[], float] | None = None,
     ) -> None:
@@ -373,15 +387,18 @@ class Monitor(BaseMonitor):
             review=review,
             relabel=relabel,
             examples=examples,
+            shadow=shadow,
         )
         max_buffered = checked_size(max_buffered, "max_buffered", MAX_PENDING)
         if clock is not None and not callable(clock):
             raise ValueError(f"clock must be a function that returns epoch seconds, not {clock!r}")
+        index, positive_index = ClassIndex(settings.classes), settings.index_of(settings.positive)
         encoder = Encoder(
-            ClassIndex(settings.classes),
-            settings.index_of(settings.positive),
+            index,
+            positive_index,
             Scorer(settings.threshold, settings.calibrated_edges()),
             Slicer(settings.by, settings.max_slices),
+            ShadowEncoder(settings.shadow, index, positive_index, settings.max_slices),
             Clock(clock),
             0 if settings.feedback is None else codes.FEEDBACK,
             settings.memory_refusal(amounts=True),
@@ -475,6 +492,33 @@ class Monitor(BaseMonitor):
         reader = self._view.reader if self._view.reader.terms.has_stored_names else self._refresh()
         for slice_id in reader.ids_of(own):
             self._view.backend.command(commands.remove_slice(slice_id, self.now()))
+
+    def compare(
+        self,
+        candidate: Mapping[str, object] | None = None,
+        baseline: Mapping[str, object] | None = None,
+        *,
+        window: WindowLike = "all",
+    ) -> "Comparison":
+        """Whether the shadow is better than the live model, since that shadow began.
+
+        Given two sets of slice values, such as `{"version": "v2"}` and `{"version": "v1"}`, it
+        compares a canary with a baseline instead. Each is the sum of the slices with those values.
+        """
+        from streameval.reading import comparisons
+
+        reader = self._refresh()
+        found = reader.find_window(window)
+        if candidate is not None or baseline is not None:
+            return comparisons.of_slices(reader, candidate, baseline, found)
+        if found != ALL_TIME:
+            raise ValueError("a shadow is compared since it began, so it takes no window")
+        if (comparison := comparisons.of_shadow(reader)) is None:
+            raise ValueError(
+                "this monitor has no shadow; give it shadow='NAME', or compare two sets of slices, "
+                "as in compare({'version': 'v2'}, {'version': 'v1'})"
+            )
+        return comparison
 
     def diagnose(self) -> "Diagnosis | None":
         """The latest fall in recall that opened the alarm: since when, how far, and where."""

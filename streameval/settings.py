@@ -70,6 +70,7 @@ class Settings:
     relabel: bool = False
     examples: int = 0
     review: Review | None = None
+    shadow: str | None = None
 
     def as_arguments(self) -> dict[str, Any]:
         """The arguments of `Monitor` that give these settings."""
@@ -160,6 +161,7 @@ def parse_settings(
     review: Review | float | None,
     relabel: bool,
     examples: int,
+    shadow: str | None,
 ) -> Settings:
     classes = _classes(classes)
     positive = _positive(positive, classes)
@@ -191,7 +193,10 @@ def parse_settings(
         review=review,
         relabel=relabel,
         examples=0 if examples == 0 else checked_size(examples, "examples", MAX_EXAMPLES),
+        shadow=_shadow(shadow, classes),
     )
+    if review and review.disagreements and settings.shadow is None:
+        raise ValueError("review has a share of disagreements, which needs a shadow; name one")
     for each in settings.alarms:
         if each.per_slice and not settings.by:
             kind = type(each).__name__
@@ -208,10 +213,10 @@ def parse_settings(
     return settings
 
 
-def checked_name(name: object) -> str:
+def checked_name(name: object, whose: str = "a monitor") -> str:
     if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH or encodable(name) != name:
         raise ValueError(
-            f"a monitor's name must be text of 1 to {MAX_NAME_LENGTH} characters, not {shown(name)}"
+            f"{whose}'s name must be text of 1 to {MAX_NAME_LENGTH} characters, not {shown(name)}"
         )
     return str.__str__(name)
 
@@ -297,6 +302,14 @@ def _default_label(
             )
         return classes[1 - classes.index(positive)]
     return label
+
+
+def _shadow(name: object, classes: tuple[Hashable, ...]) -> str | None:
+    if name is None:
+        return None
+    if len(classes) > 2:
+        raise ValueError(f"shadow needs two classes, but this monitor has {len(classes)}")
+    return checked_name(name, "a shadow")
 
 
 def _alarms(alarm: Any) -> AlarmSettings | tuple[AlarmSettings, ...] | None:

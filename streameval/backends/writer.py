@@ -15,6 +15,7 @@ from streameval.backends.presence import Presence
 from streameval.backends.terms import Terms
 from streameval.counts import commands
 from streameval.counts.commands import Command
+from streameval.counts.shadows import rekeyed
 from streameval.errors import Reason
 from streameval.event import Event, SliceKey
 from streameval.inputs.draw import remarked
@@ -317,10 +318,10 @@ def _in_terms(terms: Terms, events: list[Event]) -> list[Event]:
     if is_alike and has_feedback == (terms.own.feedback is not None):
         return events
 
-    @cache
-    def key_of(own: SliceKey | None) -> SliceKey | None:
+    def stored_key(own: SliceKey | None) -> SliceKey | None:
         return terms.stored_key((own and own.values) or ()) if terms.schema.by else None
 
+    key_of = cache(lambda own: rekeyed(own, stored_key))
     return translated(events, list(terms.places), key_of, codes.FEEDBACK * has_feedback)
 
 

@@ -5,6 +5,7 @@ from streameval.alarms.alarm_set cimport AlarmSet
 from streameval.counts.calendar cimport Calendar
 from streameval.counts.run cimport Run
 from streameval.counts.scope cimport Scope, ScopeSettings
+from streameval.counts.shadows cimport Shadows
 from streameval.event cimport Event, SliceKey, new_event
 from streameval.sink cimport Sink
 from streameval.feedback.tables cimport FeedbackTables
@@ -20,6 +21,7 @@ cdef class MonitorState(Sink):
     cdef readonly Calendar calendar
     cdef readonly AlarmSet alarms
     cdef readonly FeedbackTables feedback
+    cdef readonly Shadows shadows
     cdef readonly object examples, plan, deadlines, notices
     cdef public SliceKey unsliced
     cdef readonly dict slices, retired, errors, batch_ids, window_starts
@@ -30,10 +32,11 @@ cdef class MonitorState(Sink):
     cdef double[::1] delay_bounds
     cdef Event reused
 
-    @cython.locals(key=SliceKey)
+    @cython.locals(key=SliceKey, slice_id=cython.longlong)
     cdef int record(self, Event event) except -1
+    cdef SliceKey _count_shadow(self, Event event, SliceKey carrier, long long tag)
     @cython.locals(now=double, event=Event)
-    cdef int update_now(self, int truth, int predicted, long long score, long long amount, SliceKey slice_key) except -1
+    cdef int update_now(self, int truth, int predicted, long long score, long long amount, int shadow, SliceKey slice_key) except -1
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final

@@ -20,6 +20,7 @@ from streameval.counts.examples import Examples
 from streameval.counts.plan import Plan
 from streameval.counts.run import Run
 from streameval.counts.scope import Scope, ScopeSettings
+from streameval.counts.shadows import Shadows
 from streameval.errors import Reason
 from streameval.event import MISSING_VALUE, OTHER_VALUE, Event, SliceKey, new_event
 from streameval.feedback.tables import FeedbackTables
@@ -57,6 +58,7 @@ class MonitorState(Sink):
         self.notices = Notices()
         self.feedback: FeedbackTables | None = None
         self.examples = Examples(positive)
+        self.shadows = Shadows(classes, positive, clock)
         self.transitions: deque[Transition] = deque()
         self.outcomes = 0
         self.join_counts = zeros(codes.ALL_JOIN_COUNTS)
@@ -88,6 +90,7 @@ class MonitorState(Sink):
             self.feedback = FeedbackTables(shape.classes, shape.positive, self.clock, switched_at)
         if self.feedback is not None:
             self.feedback.configure(plan.feedback, plan.feedback_spans)
+        self.shadows.configure(plan.feedback, time)
         is_switched = self.feedback is not None and self.feedback.switched_at is not None
         self.alarms.configure(plan.alarms, time, is_switched)
         self.notices.keep_only(
@@ -109,7 +112,12 @@ class MonitorState(Sink):
             if self.feedback is not None:
                 self.feedback.observe(event, codes.WHOLE)
         else:
-            key = self.unsliced if event.slice is None else event.slice
+            key = event.slice
+            slice_id = codes.WHOLE if key is None else key.id
+            if key is not None and slice_id < 0:
+                key = self._count_shadow(event, key, ~slice_id)
+            if key is None:
+                key = self.unsliced
             if event.kind == codes.CORRECTION:
                 self._correct(event, None if key is None else self._origin(key.id))
             elif event.kind == codes.RELEASE:  # a repeat, which only projections allow for
@@ -122,8 +130,21 @@ class MonitorState(Sink):
             else:
                 self._count(event, self._origin(key.id))
 
+    def _count_shadow(self, event: Event, carrier: SliceKey, tag: int) -> SliceKey | None:
+        """Count an event whose key carries a shadow's class, and return its real slice."""
+        self.shadows.observe(event, tag)
+        if len(self.shadows.keys) > 2 * (len(self.slices) + len(self.retired)) + 1000:
+            self.shadows.remember_only([*self.slices, *self.retired])
+        return self.shadows.slice_of(carrier, tag)
+
     def update_now(
-        self, truth: int, predicted: int, score: int, amount: int, slice_key: SliceKey | None
+        self,
+        truth: int,
+        predicted: int,
+        score: int,
+        amount: int,
+        shadow: int,
+        slice_key: SliceKey | None,
     ) -> None:
         """Count an UPDATE without making an event for it. Takes the lock itself."""
         now = self.clock.read()
@@ -133,6 +154,8 @@ class MonitorState(Sink):
             event.truth, event.predicted = truth, predicted
             event.score, event.amount = score, amount
             event.time = event.predicted_at = event.recorded_at = now
+            if shadow != codes.NONE:
+                self.shadows.observe_own(event, shadow, slice_key)
             if slice_key is not None:
                 self._count(event, self._admit(slice_key, 1))
             elif self.feedback is not None:
@@ -370,6 +393,7 @@ class MonitorState(Sink):
         optional: dict[str, object] = {
             "more_join_counts": any(counts[codes.JOIN_COUNTS :]) and counts[codes.JOIN_COUNTS :],
             "examples": self.examples.dump(),
+            "shadows": self.shadows.dump(),
             "example_times": self.examples.dump_times(),
             "calendar": self.calendar.dump(),
             "notices": self.notices.dump(),
@@ -405,6 +429,7 @@ class MonitorState(Sink):
             self.slices[slice_id] = Scope(self.scope_settings, slice_id, tuple(values))
             self.slices[slice_id].restore(stored)
         self.retired = dict.fromkeys(state["retired"])
+        self.shadows.restore(state.get("shadows", []), [*self.slices, *self.retired])
         cohort_tests = []
         if self.feedback is not None:
             self.feedback.restore(state["feedback"])

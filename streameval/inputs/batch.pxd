@@ -16,14 +16,16 @@ cdef class Batch:
     cdef readonly Py_ssize_t size
     cdef list named, by, keys, encoded
     cdef readonly dict refused
-    cdef object ids, truth, predicted, scores, amounts, times, columns
+    cdef object ids, truth, predicted, scores, amounts, times, columns, shadows
+    cdef readonly object shadow_classes
 
     @cython.locals(kind=int, needs_truth=bint, time=double)
     cdef read(self, ids, y_true, y_pred, score, amount, timestamp, by)
+    cdef read_shadows(self, shadow)
     cdef _column(self, values, str name, bint is_required)
     @cython.locals(slicer=Slicer, given=list, index=Py_ssize_t, columns_before=Py_ssize_t)
     cdef _read_slices(self, by)
-    @cython.locals(ids=list, truth=list, predicted=list, scores=list, amounts=list, times=list, by=list, events=list, common=Event, event=Event, row=Py_ssize_t)
+    @cython.locals(ids=list, truth=list, predicted=list, scores=list, amounts=list, times=list, shadows=list, by=list, events=list, common=Event, event=Event, row=Py_ssize_t)
     cdef list one_by_one(self, Py_ssize_t start, Py_ssize_t stop)
     @cython.locals(narrow=list)
     cdef list _score_rows(self, Py_ssize_t start, Py_ssize_t stop)

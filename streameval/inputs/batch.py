@@ -34,6 +34,8 @@ class Batch:
         self.named: list[tuple[str, Any]] = []
         self.amounts: Any = None
         self.times: Any = None
+        self.shadows: Any = None
+        self.shadow_classes: Any = None  # once encoded
         self.by: list[Any] | None = None  # columns, and the text of single values
         self.encoded: list[Event] | None = None  # if the rows were checked one by one
         self.refused: dict[int, str] | None = None  # why rows were left out, if they may be
@@ -64,6 +66,10 @@ class Batch:
                 listed = ", ".join([f"{name} has {len(each):,}" for name, each in self.named])
                 raise InvalidEvent(f"expected columns of equal length, but {listed}")
 
+    def read_shadows(self, shadow: Any) -> None:
+        """Call this before `read`, which checks the columns' lengths."""
+        self.shadows = self._column(shadow, "shadow", False)
+
     def _column(self, values: object, name: str, is_required: bool) -> Any:
         if values is None and not is_required:
             return None
@@ -90,6 +96,7 @@ class Batch:
         ids, truth = _rows(self.ids, start, stop), _rows(self.truth, start, stop)
         predicted, scores = _rows(self.predicted, start, stop), self._score_rows(start, stop)
         amounts, times = _rows(self.amounts, start, stop), _rows(self.times, start, stop)
+        shadows = _rows(self.shadows, start, stop)
         by = self.by and [
             [each] * (stop - start) if type(each) is str else stretch(each, start, stop)
             for each in self.by
@@ -112,6 +119,8 @@ class Batch:
                     _at(times, row),
                 ):
                     event.flags |= common.flags
+                    if shadows is not None:
+                        event.slice = self.encoder.shadows.carrier(event.slice, shadows[row])
                     events.append(event)
             except InvalidEvent as error:
                 if self.refused is None:
@@ -161,6 +170,19 @@ class Batch:
         if self.by is not None:
             slices, self.keys = encoder.slices(self.by)
         self.columns = Columns(truth, predicted, scores, amounts, times, is_timestamped, slices)
+        if self.shadows is not None:
+            self.shadow_classes = self.encoder.shadows.checked(
+                encoder.classes(self.shadows, "shadow")
+            )
+
+    def carry_shadows(self) -> None:
+        """Put any shadow's classes on the rows' slices, as they are on an event's."""
+        if self.shadow_classes is not None:
+            keys = [self.common.slice] if self.by is None else self.keys
+            slices, self.keys = self.encoder.shadows.carried(
+                self.shadow_classes, self.columns.slices, keys
+            )
+            self.columns, self.shadow_classes = self.columns._replace(slices=slices), None
 
     def _check_ids(self) -> None:
         kept: list[str] = []

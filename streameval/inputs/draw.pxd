@@ -1,6 +1,7 @@
 cimport cython
 
 from streameval cimport codes
+from streameval.counts.shadows cimport said_by
 from streameval.event cimport Event
 from streameval.join cimport codes as marks
 from streameval.sink cimport Sink
@@ -11,7 +12,7 @@ cdef double[::1] _CHANCES, _ROOTS
 
 cdef class Draw(Sink):
     cdef Sink sink
-    cdef int positive, passed_step, flagged_step
+    cdef int positive, passed_step, flagged_step, disagreement_step
     cdef double share
     cdef list slice_steps, recent
     cdef long long[::1] steps, block

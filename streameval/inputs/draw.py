@@ -8,6 +8,7 @@ from math import log2, sqrt
 from typing import Any
 
 from streameval import codes
+from streameval.counts.shadows import said_by
 from streameval.event import Event
 from streameval.inputs.review import Review
 from streameval.join import codes as marks
@@ -44,6 +45,7 @@ class Draw(Sink):
         self.positive = positive
         self.share = review.share
         self.passed_step, self.flagged_step = _step_of(review.share), _step_of(review.flagged)
+        self.disagreement_step = _step_of(review.disagreements) if review.disagreements else 0
         self.slice_steps = [
             (names.index(name), {value: _step_of(share) for value, share in shares.items()})
             for name, shares in (review.by or {}).items()
@@ -120,6 +122,8 @@ class Draw(Sink):
 
         The classes are tried in the order in which they override one another.
         """
+        if self.disagreement_step and said_by(event.slice) == (event.predicted != self.positive):
+            return self.disagreement_step
         step = 0
         for position, steps in self.slice_steps:
             found = steps.get(event.slice.values[position], 0)  # type: ignore[union-attr,index]

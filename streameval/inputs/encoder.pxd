@@ -7,6 +7,7 @@ from streameval.event cimport Event
 from streameval.inputs.amounts cimport amount_units, ordinary_units
 from streameval.inputs.classes cimport ClassIndex
 from streameval.inputs.scores cimport Scorer
+from streameval.inputs.shadows cimport ShadowEncoder
 from streameval.inputs.slicing cimport Slicer
 from streameval.inputs.scalars cimport event_time, id_text
 
@@ -15,6 +16,7 @@ from streameval.inputs.scalars cimport event_time, id_text
 cdef class Encoder:
     cdef readonly ClassIndex classes
     cdef readonly Slicer slicer
+    cdef readonly ShadowEncoder shadows
     cdef readonly Clock clock
     cdef Scorer scorer
     cdef int positive, negative, flags

@@ -9,6 +9,7 @@ from streameval.inputs.amounts import MAX_AMOUNT, amount_units, ordinary_units
 from streameval.inputs.classes import ClassIndex
 from streameval.inputs.scalars import event_time, id_text
 from streameval.inputs.scores import Scorer
+from streameval.inputs.shadows import ShadowEncoder
 from streameval.inputs.slicing import Slicer
 from streameval.runtime.clock import Clock
 
@@ -22,6 +23,7 @@ class Encoder:
         positive: int,
         scorer: Scorer,
         slicer: Slicer,
+        shadows: ShadowEncoder,
         clock: Clock,
         flags: int,
         amount_refusal: str | None = None,
@@ -37,6 +39,7 @@ class Encoder:
         self.negative = 1 - positive if len(classes.classes) == 2 else codes.NONE
         self.scorer = scorer
         self.slicer = slicer
+        self.shadows = shadows
         self.sliced = bool(slicer.names)
         self.clock = clock
 

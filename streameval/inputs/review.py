@@ -22,6 +22,7 @@ class Review:
         share: Of those that are not positive. With scores, likelier misses are drawn more often.
         flagged: Of the positive ones.
         by: Of those with a slice value, in place of the two above. If several apply, the highest.
+        disagreements: Of those on which the shadow differs, in place of all three.
 
     >>> Review(0.01, by={"judge": {"harmful": 0.2}})
     Review(0.01, by={'judge': {'harmful': 0.2}})
@@ -31,20 +32,24 @@ class Review:
     _: KW_ONLY
     flagged: float = 1.0
     by: Mapping[str, Mapping[Any, float]] | None = field(default=None, hash=False)
+    disagreements: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "share", _share(self.share, "share"))
         object.__setattr__(self, "flagged", _share(self.flagged, "flagged"))
         object.__setattr__(self, "by", _shares_by_value(self.by))
+        if self.disagreements is not None:
+            object.__setattr__(self, "disagreements", _share(self.disagreements, "disagreements"))
 
     def as_arguments(self) -> dict[str, Any]:
         """Those that differ from the defaults."""
         values = {each: getattr(self, each.name) for each in fields(self)}
         return {each.name: value for each, value in values.items() if value != each.default}
 
-    def within(self, names: Container[str]) -> "Review":
-        """Without the shares of slice names that have been dropped."""
-        return replace(self, by={n: each for n, each in (self.by or {}).items() if n in names})
+    def within(self, names: Container[str], has_shadow: bool) -> "Review":
+        """Without the shares of slice names that have been dropped, or of a shadow that ended."""
+        by = {name: each for name, each in (self.by or {}).items() if name in names}
+        return replace(self, by=by, disagreements=self.disagreements if has_shadow else None)
 
     def __repr__(self) -> str:
         named = [f"{name}={value!r}" for name, value in self.as_arguments().items()]

@@ -74,7 +74,7 @@ class CallRecorder:
             return
         recorder = self.recorder if by is None else self.target.batches.recorder_for(by)
         kind = codes.UPDATE if prediction_id is None else codes.PREDICTION
-        recorder._record(kind, prediction_id, None, y_pred, score, amount, None)
+        recorder._record(kind, prediction_id, None, y_pred, score, amount, None, None)
 
     def _record_result(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
         prediction_id, ids = tags[:2]

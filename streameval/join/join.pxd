@@ -51,7 +51,7 @@ cdef class Join(Sink):
     cdef inline int _correct(self, DetailedEntry entry, Event event) except -1
     @cython.locals(time=double)
     cdef inline int _release(self, Entry prediction, double now) except -1
-    @cython.locals(event=Event, details=DetailedEntry)
+    @cython.locals(event=Event, details=DetailedEntry, key=SliceKey)
     cdef inline Event _event_of(self, Entry prediction, int kind, double time, double now)
 
     cdef inline bint _admit(self, Entry entry, int era) except -1

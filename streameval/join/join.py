@@ -255,7 +255,9 @@ class Join(Sink):
         event.truth, event.predicted = prediction.truth, prediction.predicted
         event.score, event.predicted_at = prediction.score, prediction.time
         if prediction.slice_id != codes.WHOLE:
-            event.slice = SliceKey(prediction.slice_id, None)
+            key = SliceKey.__new__(SliceKey)  # compiled, this spares a Python call
+            key.id, key.values = prediction.slice_id, None
+            event.slice = key
         if prediction.flags & codes.FEEDBACK:
             event.flags = codes.FEEDBACK | prediction.flags & marks.WEIGHT_BITS
             event.level = self.sample.highest[prediction.era]

@@ -209,6 +209,24 @@ ESTIMATED_OUTCOMES = _metric(
     "Outcomes expected from the scores of the window's predictions, as tp, fp, fn and tn.",
     "window outcome",
 )
+SHADOW_DISAGREEMENT = _metric(
+    "shadow_disagreement",
+    "gauge",
+    "Share of predictions on which the shadow and the live model differ.",
+    "shadow",
+)
+SHADOW_DIFFERENCE = _metric(
+    "shadow_difference",
+    "gauge",
+    "The shadow's recall, precision or cost less the live model's, since the shadow began.",
+    "shadow figure",
+)
+SHADOW_DIFFERENCE_BOUND = _metric(
+    "shadow_difference_bound",
+    "gauge",
+    "The low and the high end of the difference's 95% interval, which holds at every look.",
+    "shadow figure bound",
+)
 ERRORS = _metric("errors_total", "counter", "Calls refused, events dropped and faults.", "reason")
 STORE_UP = _metric("store_up", "gauge", "1 while this process can use its store, or needs none.")
 BUFFERED_EVENTS = _metric(

@@ -21,6 +21,7 @@ from streameval.metrics.snapshot import Snapshot
 from streameval.metrics.task import Task
 from streameval.prometheus import names
 from streameval.prometheus.names import Metric
+from streameval.reading.comparisons import of_shadow
 from streameval.reading.reader import Reader, ScopeReading
 
 MAX_CLASSES_WITH_EMPTY_CELLS = 20
@@ -51,6 +52,9 @@ def count_samples(reader: Reader) -> Samples:
             for metric, labels, value in _advice(reader, scope):
                 yield metric.name, metric.name, common | labels, value
     yield from _join_samples(reader, common)
+    for metric, labels, value in _shadow_figures(reader):
+        if not isnan(value):
+            yield metric.name, metric.name, common | labels, value
 
 
 def _common_labels(reader: Reader) -> Labels:
@@ -170,6 +174,18 @@ def _advice(reader: Reader, whole: ScopeReading) -> Figures:
         name = task.names[task.classes.index(diagnosis.class_)]
         labels = {"class": name, "cause": cause.name, "kind": cause.kind}
         yield names.RECALL_ALARM_CAUSE, labels, cause.excess_misses
+
+
+def _shadow_figures(reader: Reader) -> Figures:
+    if (comparison := of_shadow(reader)) is None:
+        return
+    shadow = {"shadow": comparison.candidate_name}
+    yield names.SHADOW_DISAGREEMENT, shadow, comparison.disagreement
+    for figure in comparison.figures:
+        labels = shadow | {"figure": figure}
+        yield names.SHADOW_DIFFERENCE, labels, comparison.difference(figure)
+        for bound, value in zip(("low", "high"), comparison.interval(figure), strict=True):
+            yield names.SHADOW_DIFFERENCE_BOUND, labels | {"bound": bound}, value
 
 
 def _join_samples(reader: Reader, common: Labels) -> Samples:

@@ -51,6 +51,12 @@ class Moment:
                 *delays, self._settings.timeout, self.now, self.tables.switched_at
             )
 
+    def narrow_to(self, tables: FeedbackTables) -> None:
+        """Read a part of the traffic in place of all, by the same delays. Call this first."""
+        with self._lock:
+            self.tables = tables
+            self.slice_ids = [key for key in tables.scopes if key != codes.WHOLE]
+
     def cohorts(self, span: float | None, slice_ids: Sequence[int]) -> Cohorts:
         """Of the whole, and then of these slices."""
         key = span, *slice_ids

@@ -17,5 +17,5 @@ cdef class BatchRecorder:
 
     cpdef commit(self, Batch batch, bint may_wait)
     @cython.locals(key=SliceKey, now=double, event=Event, batch=Batch)
-    cpdef should_review(self, ids, y_pred, score, amount, timestamp, by)
+    cpdef should_review(self, ids, y_pred, score, amount, shadow, timestamp, by)
     cdef Event _release(self, int group)

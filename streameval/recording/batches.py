@@ -52,6 +52,7 @@ class BatchRecorder:
         y_pred: object = None,
         score: object = None,
         amount: object = None,
+        shadow: object = None,
         timestamp: object = None,
         by: object = None,
     ) -> Batch:
@@ -67,6 +68,7 @@ class BatchRecorder:
         if as_singles:
             batch.refused = {}
         try:
+            batch.read_shadows(shadow)
             batch.read(prediction_ids, y_true, y_pred, score, amount, timestamp, by)
             if batch.size <= FEW_ROWS:
                 batch.encoded = batch.one_by_one(0, batch.size)
@@ -86,15 +88,17 @@ class BatchRecorder:
             self._sink.record_all(batch.encoded)
             return
         state = self._backend.local_state
+        if batch.common.kind != codes.UPDATE or state is None or state.feedback is not None:
+            batch.carry_shadows()
         if batch.common.kind == codes.UPDATE and state is not None:
-            _count(batch, state)
+            _count(batch, state, self._encoder.shadows.name)
         else:
             events = batch.events() if self._draw is None else self._draw.marked(batch.events)
             chunks = chain(events, [[self._release(group)]] if group else [])
             self._backend.record_batch(chunks, may_wait=may_wait and batch.size > EVENTS_AT_A_TIME)
 
     def should_review(
-        self, ids: Any, y_pred: Any, score: Any, amount: Any, timestamp: Any, by: Any
+        self, ids: Any, y_pred: Any, score: Any, amount: Any, shadow: Any, timestamp: Any, by: Any
     ) -> Any:
         """Whether a prediction is drawn or, given columns, an array that says so for each."""
         if self._draw is None:
@@ -109,13 +113,17 @@ class BatchRecorder:
             event = new_event(codes.PREDICTION, now, now)
             event.slice = key
             self._encoder.encode(event, ids, None, y_pred, score, amount, timestamp)
+            if shadow is not None:
+                event.slice = self._encoder.shadows.carrier(key, shadow)
             return self._draw.is_drawn(event)
         batch = Batch(self._encoder, codes.PREDICTION, 0, key)
+        batch.read_shadows(shadow)
         batch.read(ids, None, y_pred, score, amount, timestamp, by)
         if batch.size <= FEW_ROWS:
             chunks = [batch.one_by_one(0, batch.size)]
             return np.array(self._draw.are_drawn(chunks.__iter__), bool)
         batch.encode_columns()
+        batch.carry_shadows()
         return np.array(self._draw.are_drawn(batch.events), bool)
 
     def _release(self, group: int) -> Event:
@@ -137,9 +145,13 @@ class BatchRecorder:
         return Recorder(self._encoder, self._backend, self.slice_key(values), self._draw)
 
 
-def _count(batch: Batch, state: MonitorState) -> None:
+def _count(batch: Batch, state: MonitorState, shadow: str | None) -> None:
     length = PLAIN_RUN_LENGTH if state.takes_words(batch.run(0, 1)) else RUN_LENGTH
     for start in range(0, batch.size, length):
         run = batch.run(start, start + length)
         with state.lock:
             state.record_run(run)
+            if batch.shadow_classes is not None and shadow is not None:
+                counts = state.shadows.current or state.shadows.begin(shadow)
+                shadows = batch.shadow_classes[start : start + length]
+                counts.add_columns(run.columns, shadows, run.common)

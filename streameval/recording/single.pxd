@@ -16,12 +16,12 @@ cdef class Recorder:
     cdef object _first, _second
 
     @cython.final
-    @cython.locals(truth=int, predicted=int, packed=cython.longlong, units=cython.longlong, value=double)
-    cdef inline bint _took_shortcut(self, y_true, y_pred, score, amount) except -1
+    @cython.locals(truth=int, predicted=int, said=int, packed=cython.longlong, units=cython.longlong, value=double)
+    cdef inline bint _took_shortcut(self, y_true, y_pred, score, amount, shadow) except -1
 
     @cython.final
     cdef inline int _known(self, value) except -2
 
     @cython.final
     @cython.locals(now=double, event=Event)
-    cdef int _record(self, int kind, prediction_id, y_true, y_pred, score, amount, timestamp) except -1
+    cdef int _record(self, int kind, prediction_id, y_true, y_pred, score, amount, shadow, timestamp) except -1

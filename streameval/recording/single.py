@@ -40,16 +40,18 @@ class Recorder:
         *,
         score: SupportsFloat | None = None,
         amount: SupportsFloat | None = None,
+        shadow: Hashable = None,
         timestamp: Timestamp | None = None,
     ) -> None:
         """Count a prediction together with its label.
 
         Without `y_pred`, the prediction is positive when `score` reaches the threshold. With
         neither it is an abstention, and with no `y_true` a prediction without an outcome.
-        `amount` is its size, such as the value of a payment.
+        `amount` is its size, such as the value of a payment. `shadow` is the class that the
+        monitor's shadow predicted.
         """
-        if not (timestamp is None and self._took_shortcut(y_true, y_pred, score, amount)):
-            self._record(codes.UPDATE, None, y_true, y_pred, score, amount, timestamp)
+        if not (timestamp is None and self._took_shortcut(y_true, y_pred, score, amount, shadow)):
+            self._record(codes.UPDATE, None, y_true, y_pred, score, amount, shadow, timestamp)
 
     def record_prediction(
         self,
@@ -58,18 +60,23 @@ class Recorder:
         *,
         score: SupportsFloat | None = None,
         amount: SupportsFloat | None = None,
+        shadow: Hashable = None,
         timestamp: Timestamp | None = None,
     ) -> None:
         """Count a prediction whose label comes separately, under the same id."""
-        self._record(codes.PREDICTION, prediction_id, None, y_pred, score, amount, timestamp)
+        self._record(
+            codes.PREDICTION, prediction_id, None, y_pred, score, amount, shadow, timestamp
+        )
 
     def record_label(
         self, prediction_id: PredictionId, y_true: Hashable, *, timestamp: Timestamp | None = None
     ) -> None:
         """Give a prediction its label. The label may come first; a missing one is ignored."""
-        self._record(codes.LABEL, prediction_id, y_true, None, None, None, timestamp)
+        self._record(codes.LABEL, prediction_id, y_true, None, None, None, None, timestamp)
 
-    def _took_shortcut(self, y_true: object, y_pred: object, score: Any, amount: Any) -> bool:
+    def _took_shortcut(
+        self, y_true: object, y_pred: object, score: Any, amount: Any, shadow: object
+    ) -> bool:
         """Count an ordinary outcome straight into the state, if that is in this process."""
         if self._state is None:
             return False
@@ -91,7 +98,12 @@ class Recorder:
             units = self._encoder.ordinary_amount(amount)
             if units == codes.NONE:
                 return False
-        self._state.update_now(truth, predicted, packed, units, self._slice_key)
+        said = codes.NONE
+        if shadow is not None:
+            said = self._known(shadow)
+            if said == codes.NONE or self._state.shadows.current is None:
+                return False
+        self._state.update_now(truth, predicted, packed, units, said, self._slice_key)
         return True
 
     def _known(self, value: object) -> int:
@@ -108,6 +120,7 @@ class Recorder:
         y_pred: object,
         score: object,
         amount: object,
+        shadow: object,
         timestamp: object,
     ) -> None:
         now = self._encoder.clock.read()
@@ -115,6 +128,8 @@ class Recorder:
         event.slice = self._slice_key
         try:
             if self._encoder.encode(event, prediction_id, y_true, y_pred, score, amount, timestamp):
+                if shadow is not None:
+                    event.slice = self._encoder.shadows.carrier(event.slice, shadow)
                 self._sink.record(event)
         except InvalidEvent:
             self._count_error(Reason.INVALID_EVENT)

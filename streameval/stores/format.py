@@ -224,7 +224,8 @@ def version_needed(events: list[Event], command: dict[str, Any] | None) -> int:
     """The oldest version that can hold a write."""
     version = int(command.get("version", 1)) if command else 1
     for event in events:
-        if event.flags & marks.WEIGHT_BITS:
+        has_shadow = event.slice is not None and event.slice.id < 0
+        if has_shadow or event.flags & marks.WEIGHT_BITS:
             return 3
         if event.amount != codes.NONE or event.flags & ~codes.TIMESTAMPED:
             version = max(version, 2)

@@ -48,6 +48,7 @@ class Profile:
     join: JoinSettings = UNSTATED_JOIN
     max_slices: int = DEFAULT_MAX_SLICES
     review: Review | None = None
+    shadow: str | None = None
 
     @property
     def key(self) -> Hashable:
@@ -57,7 +58,7 @@ class Profile:
     @property
     def version_needed(self) -> int:
         """The oldest format version that can hold a monitor with these settings."""
-        if self.review:
+        if self.review or self.shadow:
             return 3
         has_other_alarms = any(type(alarm) is not RecallDrop for alarm in self.alarms)
         prices_amounts = (
@@ -84,6 +85,7 @@ class Profile:
             examples=settings.examples,
             join=join,
             max_slices=settings.max_slices,
+            shadow=settings.shadow,
             review=settings.review,
         )
 
@@ -125,10 +127,11 @@ class Profile:
             "threshold": self.threshold,
             "examples": self.examples,
             "feedback": self.feedback and self.feedback.kind,
-            "review": self.review and self.review.within(schema.slice_names),
+            "review": self.review and self.review.within(schema.slice_names, len(classes) == 2),
             "label_timeout": timedelta(seconds=join.timeout),
             "default_label": None if join.default_label < 0 else classes[join.default_label],
             "relabel": join.relabel and not any(window.size for window in self.windows),
+            "shadow": self.shadow if len(classes) == 2 else None,
             "max_pending": join.max_pending,
             "max_slices": self.max_slices,
         }
@@ -160,6 +163,7 @@ class Profile:
             examples=fields.get("examples", 0),
             join=JoinSettings(*join) if join else UNSTATED_JOIN,
             max_slices=fields.get("max_slices", DEFAULT_MAX_SLICES),
+            shadow=fields.get("shadow"),
             review=Review(**fields["review"]) if "review" in fields else None,
         )
 
@@ -183,6 +187,7 @@ class Profile:
             "feedback": self.feedback,
             "examples": self.examples,
             "review": self.review and self.review.as_arguments(),
+            "shadow": self.shadow,
             "join": self.join is not UNSTATED_JOIN and self.join,
             "max_slices": self.max_slices,
         }

@@ -19,7 +19,7 @@ from streameval.prometheus.dashboard.queries import (
     WAITING,
     Queries,
 )
-from streameval.prometheus.promql import Query, by, call
+from streameval.prometheus.promql import Query, by, call, equal
 
 _CONFIDENCE = 0.95
 _WORST_SLICES = 10
@@ -42,6 +42,7 @@ def rows(queries: Queries) -> list[PanelRow]:
         _scores(queries),
         _score_quality(queries),
         _slices(queries),
+        _shadow(queries),
         _traffic(queries),
         _labels(queries),
         _health(queries),
@@ -306,6 +307,42 @@ def _slices(queries: Queries) -> PanelRow:
         ),
     ]
     return PanelRow(panels, "Slices", height=10)
+
+
+def _shadow(queries: Queries) -> PanelRow:
+    legend = "{{shadow}} on {{source}}"
+
+    def difference(figure: str, unit: str) -> Json:
+        chosen = equal("figure", figure)
+        return graph(
+            f"Shadow's {figure} less live",
+            "Since the shadow began. Once both bounds are on one side of 0, the difference is "
+            f"real, however often you have looked. {_UNPOOLED}",
+            unit,
+            {legend: queries.of_shadow(names.SHADOW_DIFFERENCE, chosen)},
+            dashed={
+                f"{bound} of {legend}": queries.of_shadow(
+                    names.SHADOW_DIFFERENCE_BOUND, chosen, equal("bound", bound)
+                )
+                for bound in ("low", "high")
+            },
+            empty="no shadow, or undefined",
+        )
+
+    panels = [
+        difference("recall", SHARE),
+        difference("precision", SHARE),
+        difference("cost", "short"),
+        graph(
+            "Disagreement",
+            "The share of predictions on which the shadow and the live model differ, since the "
+            "shadow began. It needs no label.",
+            SHARE,
+            {legend: queries.of_shadow(names.SHADOW_DISAGREEMENT)},
+            empty="no shadow",
+        ),
+    ]
+    return PanelRow(panels, "Shadow")
 
 
 def _traffic(queries: Queries) -> PanelRow:

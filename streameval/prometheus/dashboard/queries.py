@@ -152,6 +152,12 @@ class Queries:
         sources = self.fleet.gauge(gauge, _WINDOW)
         return by("source").max(call("label_join", sources, "source", "", "instance", "store"))
 
+    def of_shadow(self, gauge: Metric, *matchers: str) -> Query:
+        """As `of_each_source`, for each shadow."""
+        sources = self.fleet.gauge(gauge, *matchers)
+        named = call("label_join", sources, "source", "", "instance", "store")
+        return by("shadow", "source").max(named)
+
     def label_rates(self) -> Query:
         """Weighted by predictions: the window's with feedback, and without it those of all time."""
 
