@@ -61,6 +61,8 @@ def timeline(chart: Timeline, width: float) -> str:
             for start, end in chart.alarms:
                 # The edge keeps a short alarm in a long history visible.
                 panel.axvspan(x(start), x(end), facecolor=(_ALARM, 0.14), edgecolor=(_ALARM, 0.5))
+        if chart.is_timed and len(places) == 1 and not chart.alarms:  # or it would span years
+            bottom.set_xlim(x(chart.places[0] - 60), x(chart.places[0] + 60))
         _mark_places(bottom, chart.is_timed, 9 if width == WIDE else 5)
 
     return _svg(draw, width, 3.4 if width == WIDE else 2.9)

@@ -169,9 +169,11 @@ def test_a_server_that_fails_does_not_leave_the_page_green(new_monitor, clock, s
 
 def test_a_link_to_a_monitor_that_comes_later_recovers(new_monitor, status, tab):
     assert tab.goto(f"{status}?model=fraud").status == 404
-    new_monitor("fraud", by=["shop"]).slice(shop="a").update(1, 1)
+    tab.set_viewport_size(PHONE)
+    monitor = new_monitor("fraud", classes=["honest", "fraud"], positive="fraud", by=["shop"])
+    monitor.slice(shop="a").update("fraud", "fraud")
     refresh(tab)
-    assert section(tab, "Confusion matrix").is_visible()
+    assert not section(tab, "Confusion matrix").locator(".scroll").evaluate(OVERFLOWS)
     assert tab.get_by_role("searchbox").is_visible()
 
 

@@ -8,12 +8,13 @@ import threading
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import streameval as se
-from streameval.prometheus import handler
+from streameval.prometheus import exporter, handler
 from streameval.report import web
 from streameval.report.live import report_of
 from streameval.report.overview import Overview
@@ -21,7 +22,7 @@ from streameval.report.text import as_text
 from tests.replay.test_report import Page
 from tests.report.monitors import break_class, break_slice, serving
 from tests.servers import RedisServer
-from tests.support import free_port, http_get, running, wait_for
+from tests.support import errors, free_port, http_get, running, wait_for
 from tests.test_diagnosis import SETTINGS, healthy, send
 
 
@@ -32,6 +33,11 @@ def page_of(tmp_path):
         return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
 
     return read
+
+
+def answer(app, query=""):
+    request = {"PATH_INFO": "/status", "REQUEST_METHOD": "GET", "QUERY_STRING": query}
+    return b"".join(app(request, lambda status, headers: None))
 
 
 def test_a_broken_monitor_leads_with_its_cause(new_monitor, any_store, clock, page_of):
@@ -253,16 +259,49 @@ def test_viewers_share_one_page_for_a_few_seconds(new_monitor, clock):
     monitor = new_monitor()
     app = web.StatusApp(lambda: [monitor._view], None, clock)
 
-    def view(query=""):
-        request = {"PATH_INFO": "/status", "REQUEST_METHOD": "GET", "QUERY_STRING": query}
-        return b"".join(app(request, lambda status, headers: None))
-
     monitor.update(1, 1)
-    first = view()
+    first = answer(app)
     monitor.update(1, 0)
-    assert view() == view("model=model&noise=1") == first
+    assert answer(app) == answer(app, "model=model&noise=1") == first
     clock.advance(web.CACHE_SECONDS + 1)
-    assert b"<b>0.500</b>" in view()
+    assert b"<b>0.500</b>" in answer(app)
+
+
+def test_a_monitor_that_export_cannot_open_is_listed_with_the_reason(tmp_path):
+    store = f"sqlite:///{tmp_path}/store.sqlite"
+    for name in ("sound", "damaged"):
+        se.Monitor(name, store=store, registry=None).close()
+    schemas = exporter.stored_schemas(store) | {"damaged": "{}"}
+    views = exporter.StoreViews(store)
+    with mock.patch.object(exporter, "stored_schemas", return_value=schemas):
+        views.discover()
+    page = Page(answer(web.StatusApp(views.views, None, troubles=views.troubles)).decode())
+    views.views()[0].backend.close()
+    assert page.verdict == ("warning", "There is a warning for damaged.")
+    assert page.rows("State")[0][1].startswith("This monitor has been unreadable since")
+
+
+def test_figures_that_cannot_be_drawn_leave_the_verdict(new_monitor, registry, monkeypatch):
+    monitor = new_monitor(alarm=se.RecallDrop(0.9))
+    monitor.update_many([1] * 20, [0] * 20)
+    monkeypatch.setattr(web, "report_of", mock.Mock(side_effect=MemoryError))
+    page = Page(answer(web.StatusApp(lambda: [monitor._view], None)).decode())
+    assert page.verdict == ("alarm", "The recall alarm is open.")
+    assert "The figures could not be drawn. The log says why." in page.texts
+    assert errors(registry) == {"scrape_fault": 1}
+
+
+def test_a_class_has_ids_that_follow_corrections_in_every_process(new_monitor, any_store):
+    monitor = new_monitor(classes=["a", "b", "c"], examples=2, relabel=True)
+    monitor.record_predictions(["x", "y"], ["a", "a"])
+    monitor.record_labels(["x", "y"], ["b", "b"])
+    monitor.record_label("x", "c")
+    monitor.flush()
+    reader = se.Monitor.open("model", any_store, clock=monitor.now) if any_store else monitor
+    app = web.StatusApp(lambda: [reader._view], None)
+    for name, ids in {"b": ["y"], "c": ["x"]}.items():
+        assert Page(answer(app, f"class={name}").decode()).lines("Latest false negatives") == ids
+    reader.close()
 
 
 @pytest.mark.real_waits
