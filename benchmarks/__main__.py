@@ -10,7 +10,7 @@ import streameval
 TOPICS = (
     *("recording", "batches", "windows", "scores", "slices"),
     *("alarm", "alarm_traffic", "diagnosis", "feedback", "comparing"),
-    *("stores", "fleet", "replay", "spark", "release"),
+    *("stores", "fleet", "replay", "ingest", "spark", "release"),
 )
 PEERS = ("numpy", "river", "prometheus-client", "scikit-learn", "pandas", "redis", "pyspark")
 

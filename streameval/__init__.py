@@ -26,6 +26,7 @@ __all__ = [
     "Incident",
     "InvalidEvent",
     "Monitor",
+    "MultiLabel",
     "PositiveRateDrop",
     "PrecisionDrop",
     "RecallDrop",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from streameval.alarms.diagnosis import Cause, Diagnosis, Incident
     from streameval.metrics.calibration import Calibration
     from streameval.metrics.comparison import Comparison
+    from streameval.multilabel import MultiLabel
     from streameval.prometheus.dashboard import grafana_dashboard
     from streameval.prometheus.rules import alert_rules
 else:
@@ -57,6 +59,7 @@ else:
         "Comparison": "metrics.comparison",
         "Diagnosis": "alarms.diagnosis",
         "Incident": "alarms.diagnosis",
+        "MultiLabel": "multilabel",
         "alert_rules": "prometheus.rules",
         "grafana_dashboard": "prometheus.dashboard",
     }

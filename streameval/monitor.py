@@ -263,9 +263,7 @@ class BaseMonitor(Recorder):
         from streameval.integrations import wrappers
         from streameval.integrations.target import Target
 
-        count_error, log = self._view.backend.count_error, self._view.log
-        target = Target(self.name, self._settings, self, self._batches, count_error, log)
-        return wrappers.wrap(target, predictor, returns, extract, methods)
+        return wrappers.wrap(Target.of(self), predictor, returns, extract, methods)
 
     def snapshot(self, window: WindowLike = "all") -> Snapshot:
         """The figures of a window, named as it was given, by its label or by an equal span."""

@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.metrics import precision_recall_fscore_support
 
 import streameval as se
-from streameval.multilabel import MultiLabel
 from tests.support import cells, errors, sample
 
 LABELS = ["spam", "scam", "hate"]
@@ -22,7 +21,7 @@ PREDICTED = (SCORES >= 0.5).astype(int)
 
 @pytest.fixture
 def new(clock, registry):
-    return lambda **more: MultiLabel("posts", LABELS, clock=clock, registry=registry, **more)
+    return lambda **more: se.MultiLabel("posts", LABELS, clock=clock, registry=registry, **more)
 
 
 def sets(table):
@@ -121,7 +120,7 @@ def test_if_any_part_is_refused_none_counts(new, call, cause):
 )
 def test_bad_settings_are_refused(labels, settings):
     with pytest.raises(ValueError, match=r"label"):
-        MultiLabel("posts", labels, registry=None, **settings)
+        se.MultiLabel("posts", labels, registry=None, **settings)
 
 
 @pytest.mark.parametrize(

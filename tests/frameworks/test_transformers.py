@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+import streameval as se
 from tests.frameworks.support import assert_counts, require
 
 torch, transformers = require("torch"), require("transformers")
@@ -63,3 +64,16 @@ def test_the_model_without_its_pipeline(case):
     monitor, pipeline, truth, predicted = case
     tokens = pipeline.tokenizer(TEXTS, return_tensors="pt")["input_ids"]
     assert_counts(monitor, monitor.wrap(pipeline.model, returns="logits"), tokens, truth, predicted)
+
+
+def test_a_pipeline_with_independent_sigmoids():
+    pipeline = text_classifier(["spam", "scam", "other"])
+    pipeline.model.config.problem_type = "multi_label_classification"
+    posts = se.MultiLabel("posts", ["scam", "spam"], registry=None)
+    classify = posts.wrap(pipeline)
+    results = classify(TEXTS[1:], top_k=None, prediction_ids=range(1, len(TEXTS)))
+    results.append(classify(TEXTS[0], top_k=None, prediction_id=0))
+    posts.record_labels(range(len(TEXTS)), [{"spam"}] * len(TEXTS))
+    flagged = [each["label"] for row in results for each in row if each["score"] >= 0.5]
+    spam, scam = posts["spam"].snapshot(), posts["scam"].snapshot()
+    assert (spam.n, spam.tp, scam.fp) == (len(TEXTS), flagged.count("spam"), flagged.count("scam"))
