@@ -16,6 +16,7 @@ from streameval.alarms.kinds import AlarmSettings, RecallDrop
 from streameval.alarms.onset import Tally
 from streameval.event import Event
 from streameval.runtime.arrays import small_zeros
+from streameval.runtime.threads import interruptible
 
 MAX_RELEASED = 1_000_000  # of a larger group, a random sample says as much
 ROWS_AT_ONCE = 1_024  # few enough that their trials stay in the nearest cache
@@ -358,18 +359,20 @@ class SequentialTest:
     def dump(self, closed: Sequence[Episode]) -> dict[str, Any]:
         tallies = [
             (slice_id, index, tally)
-            for slice_id, watch in self.watches.items()
+            for slice_id, watch in interruptible(self.watches.items())
             for index, tally in enumerate(watch.tallies)
             if tally is not None
         ]
-        counts = array("d", [number for each in tallies for number in each[2].dump()])
+        counts = array("d")
+        for each in interruptible(tallies):
+            counts.extend(each[2].dump())
         return {
             "reference": self.reference,
             "warmup": [self.warm, None if isnan(self.warm_at) else self.warm_at],
             "random": self.random,
             "detectors": [
-                [slice_id, index, detector.dump()]
-                for slice_id in self.watches
+                [slice_id, index, detector.dump]  # called in its turn, as a checkpoint is built
+                for slice_id in interruptible(self.watches)
                 for index, detector in self.detectors(slice_id).items()
             ],
             "groups": self.groups.dump(self.per_slice),
@@ -387,7 +390,7 @@ class SequentialTest:
         self.reference, self.random = state["reference"], state["random"]
         self.warm, warm_at = state["warmup"]
         self.warm_at = nan if warm_at is None else warm_at
-        for slice_id, index, stored in state["detectors"]:
+        for slice_id, index, stored in interruptible(state["detectors"]):
             self.detectors(slice_id)[index].restore(stored)
         watched = list(self.detectors(codes.WHOLE))
         self.groups.restore(state.get("sliced_groups", state["groups"]), watched)

@@ -14,6 +14,7 @@ from streameval.feedback.delays import BINS, DelayTable, delay_sums_table, histo
 from streameval.join import codes as marks
 from streameval.runtime.arrays import small_zeros
 from streameval.runtime.clock import Clock
+from streameval.runtime.threads import interruptible
 
 REMOVED = -1  # in place of a slice's id, for the slices that have been removed
 COHORTS_PER_WINDOW = 64
@@ -370,7 +371,7 @@ class FeedbackTables:
                 self.columns,
                 *list(self.offsets)[: None if is_drawn else layout.EXTRA_AMOUNTS],
             ],
-            "scopes": [[slice_id, scope.dump()] for slice_id, scope in self.scopes.items()],
+            "scopes": [[slice_id, scope.dump] for slice_id, scope in self.scopes.items()],
             "scores": self.scores.dump(),
             "delays": [self.delays_for(self.latest_label).dump(), self.earlier_delays.dump()],
             # The rest is optional: 0.2.0 neither writes it nor keeps it.
@@ -399,7 +400,7 @@ class FeedbackTables:
             if not 0 <= offset < self.columns:
                 raise ValueError("a block of cohort columns is out of range")
             self.offsets[block] = offset
-        for slice_id, stored in state["scopes"]:
+        for slice_id, stored in interruptible(state["scopes"]):
             self._slice(slice_id).restore(stored)
         self.scores.restore(state["scores"])
         latest, earlier = state["delays"]
