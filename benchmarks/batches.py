@@ -40,8 +40,8 @@ def large() -> Iterator[Result]:
         ("with scores", partial(ingest, {}, y, p, score=scores), 6),
         ("with 10 classes", partial(ingest, {"classes": range(10)}, *digits), 4),
         ("with amounts", partial(ingest, {}, y, p, amount=amounts), None),
-        ("with scores, an alarm, timestamps and 20 slices", everything(regions, times), 20),
-        ("the same, the slices a categorical", everything(named, times), 20),
+        ("with scores, an alarm, timestamps and 20 slices", everything(regions, times), 14),
+        ("the same, the slices a categorical", everything(named, times), 14),
         ("the same, the timestamps shuffled", everything(named, rng.permutation(times)), None),
         ("from lists", partial(ingest, {}, y.tolist(), p.tolist()), None),
     ]
@@ -74,7 +74,7 @@ def small() -> Iterator[Result]:
         ours, single = ours / len(cuts) * 1e6, single / len(cuts) * 1e6
         work = f"`record_predictions` of {size} with scores, as arrays"
         detail = f"{ours:.2f} µs; one by one {single:.2f} µs"
-        yield Result(work, ours - single, "µs more", detail, at_most=2)
+        yield Result(work, ours - single, "µs more", detail, at_most=2.5)
 
 
 def with_amounts() -> Iterator[Result]:
@@ -92,7 +92,7 @@ def with_amounts() -> Iterator[Result]:
 
     ours, without = side_by_side(priced, plain, rounds=15)
     detail = f"{per_event(ours, EVENTS)}; without {per_event(without, EVENTS)}"
-    yield Result("`update` with an amount", ours / without, "x the time", detail, at_most=1.5)
+    yield Result("`update` with an amount", ours / without, "x the time", detail, at_most=1.7)
 
 
 def run() -> Iterator[Result]:

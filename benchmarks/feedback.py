@@ -243,7 +243,7 @@ def many_slices() -> Iterator[Result]:
         yield Result(f"1,000 slices, {feedback}: held", held / 1e6, "MB", at_most=100)
         ours, theirs = side_by_side(filled(feedback), plain)
         detail = f"{ours * 1e3:.0f} ms; without feedback {theirs * 1e3:.0f} ms"
-        yield Result(f"1,000 slices, {feedback}: a scrape", ours / theirs, "x", detail, at_most=2)
+        yield Result(f"1,000 slices, {feedback}: a scrape", ours / theirs, "x", detail, at_most=1.3)
 
 
 def _labelled_at_once(recalls: np.ndarray, times: np.ndarray, seed: int, step: int) -> list[float]:

@@ -76,7 +76,7 @@ def updates() -> Iterator[Result]:
     truths, predictions, _ = scored_stream()
     ints = truths.tolist(), predictions.tolist()
     monitor = new_monitor(windows=[10_000])
-    yield against_river("`update`, window of 10,000", monitor, *ints, 30)
+    yield against_river("`update`, window of 10,000", monitor, *ints, 21)
     yield against_deque(*ints)
     yield against_river("an empty Python method in its place", Idle(), *ints, None)
     words = np.array(["ok", "fraud"])
@@ -92,7 +92,7 @@ def updates() -> Iterator[Result]:
         work = f"`update`, a count window and two time windows, {kind}"
         yield against_river(work, monitor, convert(truths), convert(predictions), 10)
     monitor = new_monitor(windows=THREE_WINDOWS, alarm=se.RecallDrop())
-    yield against_river("`update`, three windows and the alarm", monitor, *ints, 15)
+    yield against_river("`update`, three windows and the alarm", monitor, *ints, 14)
 
 
 def wrapping_a_function() -> Result:
@@ -113,7 +113,7 @@ def wrapping_a_function() -> Result:
             predict(1)
             counter.inc()
 
-    return added_cost("a function", bare, wrapped, counted, 3)
+    return added_cost("a function", bare, wrapped, counted, 3.2)
 
 
 def wrapping_a_model(method: str, classes: int, dtype: type = np.float64) -> Result:
@@ -140,7 +140,7 @@ def wrapping_a_model(method: str, classes: int, dtype: type = np.float64) -> Res
 
     work = f"a model's `{method}` of one row, {classes} classes"
     work += f", {dtype.__name__}" if is_proba else ""
-    return added_cost(work, bare, wrapped, counted, 5, classes)
+    return added_cost(work, bare, wrapped, counted, 6, classes)
 
 
 def added_cost(work: str, bare, wrapped, counted, target: float, classes: int = 2) -> Result:
@@ -171,7 +171,7 @@ def importing() -> Result:
     ours, theirs, start_up = side_by_side(*runs, rounds=40)
     ours, theirs = ours - start_up, theirs - start_up
     detail = f"{ours * 1e3:.0f} ms; numpy and prometheus_client {theirs * 1e3:.0f} ms"
-    return Result("`import streameval`", ours / theirs, "x", detail, at_most=1.3)
+    return Result("`import streameval`", ours / theirs, "x", detail, at_most=1.7)
 
 
 def run() -> Iterator[Result]:

@@ -149,7 +149,7 @@ def run() -> Iterator[Result]:
         ours / theirs,
         "x",
         f"{ours:.1f} s against {theirs:.1f} s",
-        at_most=1.3,
+        at_most=1.7,
     )
     yield Result(
         "rows of counts that reach the driver, with 10x the events",

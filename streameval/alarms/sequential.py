@@ -335,8 +335,11 @@ class SequentialTest:
         state["reference"] = reference
         if self.settings.warmup != earlier.settings.warmup:
             state["warmup"] = [self.warm, None]
-        if not self.per_slice:
-            state["detectors"] = [each for each in state["detectors"] if each[0] == codes.WHOLE]
+        state["detectors"] = [
+            (slice_id, index, dump())
+            for slice_id, index, dump in state["detectors"]
+            if self.per_slice or slice_id == codes.WHOLE
+        ]
         self.restore(state)
         for slice_id in list(self.watches):
             for detector in self.detectors(slice_id).values():

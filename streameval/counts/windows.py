@@ -289,11 +289,15 @@ class TimeWindow:
     def add_rows(self, run: Run, start: int, stop: int) -> None:
         if not self.has_slots:
             self._make_slots()
+        bucket, offset = self.start, self.offset  # most rows share the last one's
         for row in range(start, stop):
             code = run.row_codes[row]
             if code != codes.NONE:
                 time = run.times[row] if run.has_times else run.common.time
-                offset = self._find(_floor(time * self.rate))
+                position = time * self.rate
+                # One branch: if times are shuffled, the processor cannot predict either alone.
+                if (bucket <= position) + (position < bucket + 1) < 2:
+                    bucket, offset = float(_floor(position)), self._find(_floor(position))
                 if offset != codes.NONE:
                     self._put(offset + code, run.weights[row] if self.is_weighted else 0, 1)
         if self.next is not None:

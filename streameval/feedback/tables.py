@@ -371,6 +371,7 @@ class FeedbackTables:
                 self.columns,
                 *list(self.offsets)[: None if is_drawn else layout.EXTRA_AMOUNTS],
             ],
+            # Each is called in its turn, as a checkpoint is built.
             "scopes": [[slice_id, scope.dump] for slice_id, scope in self.scopes.items()],
             "scores": self.scores.dump(),
             "delays": [self.delays_for(self.latest_label).dump(), self.earlier_delays.dump()],

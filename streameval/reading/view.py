@@ -2,10 +2,12 @@
 
 import weakref
 from collections.abc import Callable
+from functools import cache
 
 from streameval.backends.backend import Backend
-from streameval.errors import RateLimitedLog, Reason
+from streameval.errors import RateLimitedLog, Reason, logger
 from streameval.reading.reader import Reader
+from streameval.runtime.lock import is_compiled
 
 
 class View:
@@ -15,6 +17,7 @@ class View:
         self.name, self.backend, self.log = name, backend, RateLimitedLog(name)
         self._reader = self._new_reader()
         backend.watcher = weakref.ref(self)
+        _warn_if_not_compiled()
 
     @property
     def reader(self) -> Reader:
@@ -56,3 +59,13 @@ class View:
     def report_fault(self, reason: Reason, message: str, error: Exception) -> None:
         self.backend.count_error(reason)
         self.log.warn(reason, message, error)
+
+
+@cache
+def _warn_if_not_compiled() -> None:
+    """Once, for a process's first monitor."""
+    if not is_compiled():
+        logger.warning(
+            "streameval is not compiled, so recording is 20 to 100 times slower. Install it where "
+            "there is a C compiler, and start Python outside its source folder"
+        )
