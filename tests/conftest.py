@@ -2,6 +2,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
+from streameval.reading import view
 from tests.postgres import PostgresServer
 from tests.servers import RedisServer
 from tests.support import FakeClock
@@ -10,6 +11,10 @@ WAITS = (
     *("backends.shared.PATIENCE", "monitor.SNAPSHOT_WAIT", "cli.stored.SNAPSHOT_WAIT"),
     *("prometheus.collector.SCRAPE_WAIT", "report.web.STORE_WAIT", "alarms.callbacks.PATIENCE"),
 )
+
+
+def pytest_sessionstart():
+    view._warn_if_not_compiled()  # or else it would land in the log of whichever test comes first
 
 
 def pytest_report_header():

@@ -154,3 +154,8 @@ QUICK_SPARK = {
     "PYSPARK_SUBMIT_ARGS": "--conf spark.sql.shuffle.partitions=2 --driver-java-options "
     "'-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m' pyspark-shell",
 }
+
+
+def complaints(stderr):
+    """Its lines, apart from the warning that the plain build always gives."""
+    return [line for line in stderr.splitlines() if "streameval is not compiled" not in line]

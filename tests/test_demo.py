@@ -15,7 +15,7 @@ import streameval as se
 from streameval.cli import demo, main
 from streameval.demo import live_view, playback, shuttle
 from streameval.demo.service import DemoService
-from tests.support import http_get, running, wait_for
+from tests.support import complaints, http_get, running, wait_for
 
 ARGUMENTS = ["demo", "--fast", "--port", "0"]
 COMMAND = [sys.executable, "-m", "streameval", *ARGUMENTS]
@@ -38,7 +38,7 @@ def output(log_path):
     )
     command = [sys.executable, "-c", program, *ARGUMENTS, "--log", log_path]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done.stderr)) == (0, [])
     return done.stdout
 
 
