@@ -23,7 +23,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry
 
 import streameval as se
-from streameval.backends import lease, replica, role
+from streameval.backends import duties, lease, replica
 from streameval.stores import postgres_server
 from tests.postgres import PostgresServer
 from tests.servers import RedisServer
@@ -53,7 +53,7 @@ def work(url: str, pipe) -> None:
     logging.disable()
     replica.MIN_LOG_BYTES, replica.KEPT_LOG_BYTES = 20_000, 5_000  # so faults hit checkpoints too
     # And so that the lease goes round, and readers drop their counts and load them again.
-    lease.LEASE_SECONDS, lease.RENEWAL_SECONDS, role.READER_SECONDS = 0.6, 0.2, 2
+    lease.LEASE_SECONDS, lease.RENEWAL_SECONDS, duties.READER_SECONDS = 0.6, 0.2, 2
     postgres_server.FROZEN_MILLISECONDS = 1000
     registry = CollectorRegistry()
     settings = {"windows": [500, "1d"], "by": ["batch"], "max_pending": 2000}

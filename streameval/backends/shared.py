@@ -8,9 +8,9 @@ from weakref import ReferenceType
 from streameval.alarms.callbacks import AlarmCallback
 from streameval.backends.announced import id_of
 from streameval.backends.backend import Status, StoredSettings, Watcher
+from streameval.backends.duties import Demand
 from streameval.backends.member import Member
 from streameval.backends.offsets import Offset
-from streameval.backends.role import Demand
 from streameval.backends.sync import Sync
 from streameval.backends.terms import Terms
 from streameval.backends.writer import CLAIM, Writer, drop_settings
@@ -309,7 +309,7 @@ class SharedBackend(forks.ForkAware):
     def _leave(self) -> None:
         self._writer.leave()
         self._sync.tenure.is_leaving = True
-        self._sync.role.leave()
+        self._sync.duties.leave()
 
     def _has_last_notes(self) -> bool:
         holds = self._sync.tenure.held is not None or self._sync.reader.lease.is_held

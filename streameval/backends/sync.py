@@ -6,10 +6,10 @@ from math import inf
 
 from streameval.backends.announced import Announced, Usage, describe
 from streameval.backends.clock_sync import ClockSync, Correction
+from streameval.backends.duties import Demand, Duties
 from streameval.backends.expiry import LONG_AGO, ExpiryLimit
 from streameval.backends.log_reader import LogReader
 from streameval.backends.member import Member
-from streameval.backends.role import Demand, Role
 from streameval.backends.tenure import Tenure
 from streameval.backends.terms import Terms
 from streameval.backends.writer import Writer
@@ -45,7 +45,7 @@ class Sync:
         self._expiry = ExpiryLimit(clock)
         self.reader = LogReader(member, store, clock, self._clock_sync, lock, self._lost)
         self.tenure = Tenure(store)
-        self.role = Role(member, self.reader, demand, clock)
+        self.duties = Duties(member, self.reader, demand, clock)
         self.folded = 0  # of this process's events, how many are in the store and in any counts
         self._skew_report_due = 0.0
         self._compared: Terms | None = None
@@ -102,7 +102,7 @@ class Sync:
     def _exchange(self) -> None:
         reader, writer = self.reader, self._writer
         if writer.outbox.size:
-            self.role.note_recording()
+            self.duties.note_recording()
         is_level = self._prepare()
         give_up_expiry = time.monotonic() + EXPIRY_SECONDS
         while True:
@@ -128,7 +128,7 @@ class Sync:
         writer.forget_errors(reader.replica.position)
         self._log_difference()
         self._note_traffic()
-        self.role.end_round(has_sent_all=not writer.outbox.size)
+        self.duties.end_round(has_sent_all=not writer.outbox.size)
 
     def _prepare(self) -> bool:
         """Make sure of the store and of the time before writing. Says whether it read the log."""
@@ -137,7 +137,7 @@ class Sync:
         if not reader.is_open:
             reader.open()
         if must_read:
-            self.role.begin_round(is_first=is_first)
+            self.duties.begin_round(is_first=is_first)
         if is_first and reader.has_read:
             self._expiry.start(reader.replica.presence)
         elif is_first and self._clock.is_system:  # the lease shows that others are running
@@ -302,7 +302,7 @@ class Sync:
             with self.reader.silence:
                 self._writer.send_expiry(self.store, self.reader.version, self._terms)
         self.reader.catch_up()
-        self.role.end_round(has_sent_all=False)
+        self.duties.end_round(has_sent_all=False)
 
     def _lost(self) -> None:
         self._report(

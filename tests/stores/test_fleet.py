@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 import streameval as se
-from streameval.backends import lease, replica, role, shared
+from streameval.backends import duties, lease, replica, shared
 from streameval.counts.state import MonitorState
 from streameval.stores.urls import connector
 from tests.stores.test_failovers import copy
@@ -79,7 +79,7 @@ def test_the_counts_are_freed_once_nobody_reads_them(new_monitor, shared_store, 
     assert worker.snapshot().n == 123
     before = full_states()
     with monkeypatch.context() as later:
-        later.setattr(role, "READER_SECONDS", 0)
+        later.setattr(duties, "READER_SECONDS", 0)
         assert (has_counts(worker), full_states()) == (False, before - 1)
     assert worker.snapshot().n == 123
 
@@ -160,7 +160,7 @@ def test_a_lasting_reader_takes_the_lease_from_a_worker(new_monitor, shared_stor
     worker, reader = new_monitor(), new_monitor()
     reader.snapshot()
     assert (holds(reader), holds(worker)) == (False, True)
-    monkeypatch.setattr(role, "SETTLED_SECONDS", 0)
+    monkeypatch.setattr(duties, "SETTLED_SECONDS", 0)
     wait_for(lambda: holds(reader))
     assert (holds(worker), has_counts(worker)) == (False, False)
 

@@ -36,7 +36,7 @@ class Demand:
         return self.is_read and time.monotonic() - self._since >= SETTLED_SECONDS
 
 
-class Role:
+class Duties:
     """A process has the counts while it is read, holds the lease, or has settings to announce.
 
     The rest of the time it goes by the `Outline` beside the lease.
