@@ -19,17 +19,12 @@ for payment_id, risk in enumerate(risks):
 # Whoever sends the labels need not know which version took each payment.
 monitor.record_labels(range(len(risks)), is_fraud)
 
-versions = {version: snapshot for (version,), snapshot in monitor.slices().items()}
-for version, snapshot in versions.items():
-    low, high = snapshot.interval("recall")
-    print(
-        f"{version:<8} {snapshot.n:6,} outcomes  accuracy {snapshot.accuracy:.3f}  "
-        f"recall {snapshot.recall:.3f} ({low:.3f} to {high:.3f})"
-    )
+comparison = monitor.compare({"version": "canary"}, {"version": "current"})
+for version, side in (("current", comparison.baseline), ("canary", comparison.candidate)):
+    print(f"{version:<8} {side.n:6,} outcomes  accuracy {side.accuracy:.3f}")
+print(comparison)
 
-_, canary_at_best = versions["canary"].interval("recall")
-current_at_worst, _ = versions["current"].interval("recall")
-if canary_at_best < current_at_worst:
+if comparison.verdict("recall") == "worse":
     print("The canary misses more fraud than chance explains: roll it back.")
     monitor.remove_slice(version="canary")
 else:

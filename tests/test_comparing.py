@@ -14,6 +14,7 @@ import streameval as se
 from benchmarks import comparing
 from streameval.backends import replica
 from streameval.backends.lookup import stored_schemas
+from streameval.cli import main
 from streameval.stores.format import decode_schema
 from tests.support import cells, errors, exported, sample
 
@@ -64,7 +65,9 @@ def record(monitor, way, truth, live, shadow, region, amount):
 
 
 @pytest.mark.parametrize("feedback", [None, "sampled"])
-@pytest.mark.parametrize("way", ["update", "update_many", "single", "batch"])
+@pytest.mark.parametrize(
+    "way", ["update", "update_many", "single", "batch", "wrapped", "wrapped batch"]
+)
 def test_each_way_of_recording_counts_both_models_and_changes_nothing_else(
     new_monitor, any_store, way, feedback
 ):
@@ -321,3 +324,44 @@ def test_reviewing_the_disagreements_decides_soon_and_biases_nothing(new_monitor
     assert found.difference("recall") == pytest.approx(0.1, abs=0.02)
     assert found.verdict("recall") == "better"
     assert monitor.snapshot().recall == pytest.approx(0.7, abs=0.03)
+
+
+def test_nested_wrappers_give_the_shadow_to_the_monitor_that_has_one(new_monitor, registry):
+    plain, shadowed = new_monitor("plain"), new_monitor(shadow="v2")
+    for number, (outer, inner) in enumerate([(plain, shadowed), (shadowed, plain)]):
+        outer.wrap(inner.wrap(abs))(0, prediction_id=number, prediction_shadow=1)
+    for monitor in (plain, shadowed):
+        monitor.record_labels([0, 1], [1, 1])
+    assert (plain.snapshot().fn, shadowed.compare().candidate.tp, errors(registry)) == (2, 2, {})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["replay"], ["replay", "--label-time", "labelled_at"], ["ingest", "--classes", "ham,spam"]],
+    ids=" ".join,
+)
+def test_a_log_with_a_shadow_reaches_the_store_status_and_the_report(tmp_path, capsys, command):
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        return "".join(capsys.readouterr())
+
+    truth, live, shadow = traffic(2000, recalls=(0.6, 0.9))
+    words = np.where([truth, live, shadow], "spam", "ham").T
+    rows = [f"{n},{1.7e9 + n},{1.7e9 + n + 5},{','.join(row)}" for n, row in enumerate(words)]
+    log = tmp_path / "log.csv"
+    log.write_text("\n".join(["id,time,labelled_at,y_true,y_pred,<v3>", *rows, "x,1.7e9,,,ham,\n"]))
+    store = ["--store", f"sqlite:///{tmp_path}/store.sqlite", "--model", "m"]
+    flags = [*command, log, "--positive", "spam", "--shadow", "<v3>"]
+    printed = run(*flags, *store)
+    documents = [run("status", *store, "--json")]
+    if command[0] == "replay":
+        assert "<v3> is better on recall" in printed
+        documents.append(run(*flags, "--json"))
+    for document in documents:
+        recall = json.loads(document)["comparison"]["recall"]
+        assert recall["candidate"] == pytest.approx(shadow[truth].mean())
+        assert recall["verdict"] == "better"
+    assert "<v3> is better on recall" in run("status", *store, "--report", tmp_path / "out.html")
+    assert "&lt;v3&gt; is better on recall" in (tmp_path / "out.html").read_text("utf-8")
+    se.Monitor("n", classes=["ham", "spam"], positive="spam", store=store[1], registry=None).close()
+    assert "has no shadow" in run(*flags, *store[:3], "n", status=2)

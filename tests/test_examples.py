@@ -73,11 +73,11 @@ def test_the_cheapest_threshold_is_where_theory_puts_it():
 
 def test_the_canary_is_caught_by_its_recall_and_not_by_its_accuracy():
     output = printed_by("canary")
-    canary_n, canary_accuracy, _, _, canary_high = numbers_after("canary", output)
-    current_n, current_accuracy, _, current_low, _ = numbers_after("current", output)
+    canary_n, canary_accuracy = numbers_after("canary", output)
+    current_n, current_accuracy = numbers_after("current", output)
     assert (canary_n, current_n) == (5_000, 45_000)
     assert canary_accuracy == pytest.approx(current_accuracy, abs=0.005)
-    assert canary_high < current_low
+    assert "version=canary is worse on recall" in output
     assert output.endswith("roll it back.\nStill watching: current\n")
 
 

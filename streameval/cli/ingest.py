@@ -59,8 +59,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _ingest(arguments: argparse.Namespace, destination: "StoredMonitor") -> None:
     from streameval.ingest.events import EventReader
+    from streameval.replay.history import require_shadow
 
     destination.open()
+    require_shadow(destination.settings, destination.monitor)
     origin = "which the flags have made" if destination.was_made else "with its stored settings"
     print(f"recording in the monitor {arguments.model!r}, {origin}", file=sys.stderr, flush=True)
     reader = EventReader(destination)

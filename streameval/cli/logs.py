@@ -20,6 +20,7 @@ _CONTENTS = {
     Role.SCORE: "probabilities of the positive class",
     Role.TIME: "times",
     Role.AMOUNT: "amounts, such as each payment's",
+    Role.SHADOW: "a candidate model's predicted classes, to compare with the live one's",
     Role.LABEL_TIME: "the times at which the labels came",
 }
 

@@ -108,8 +108,8 @@ class EventReader:
     ) -> Iterable[tuple[int, Any, dict[str, Any]]]:
         """The batches that some rows make: each one's kind, rows and columns."""
         size, cells = len(rows.numbers), _RoleCells(layout, rows, bad)
-        truth, predicted = (
-            self._read_classes(cells, role) for role in (Role.TRUTH, Role.PREDICTION)
+        truth, predicted, shadow = (
+            self._read_classes(cells, role) for role in (Role.TRUTH, Role.PREDICTION, Role.SHADOW)
         )
         if layout.label is not None:
             truth = np.full(size, self._find_class(layout.label))
@@ -148,6 +148,9 @@ class EventReader:
                 columns["y_pred"] = Categories(predicted[chosen], self._classes)
                 columns["score"] = None if scores is None else scores[chosen]
                 columns["amount"] = None if amounts is None else amounts[chosen]
+                # A deploy may end the shadow while its column goes on coming.
+                if Role.SHADOW in cells and self._monitor.settings.shadow:
+                    columns["shadow"] = Categories(shadow[chosen], self._classes)
                 columns["by"] = {
                     k: Categories(v.indexes[chosen], v.values) for k, v in by.items()
                 } or None

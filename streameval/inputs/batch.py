@@ -204,6 +204,7 @@ class Batch:
         if self.encoded is not None:
             yield self.encoded
             return
+        self.carry_shadows()
         for start in range(0, self.size, EVENTS_AT_A_TIME):
             stop = min(start + EVENTS_AT_A_TIME, self.size)
             yield self._events_of(self.run(start, stop), _rows(self.ids, start, stop))

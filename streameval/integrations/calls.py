@@ -18,8 +18,8 @@ PROBABILITY_METHODS = frozenset({"predict_proba", "predict_proba_many", "predict
 BATCH_METHODS = frozenset({"predict_many", "predict_proba", "predict_proba_many"})
 METHODS = PROBABILITY_METHODS | BATCH_METHODS | {"predict", "predict_one", "__call__"}
 
-Tags = tuple[Any, Any, Any, Any, Any]
-"""A call's `prediction_id`, `_ids`, `_amount`, `_amounts` and `_by`. Names would cost time."""
+Tags = tuple[Any, Any, Any, Any, Any, Any, Any]
+"""A call's `prediction_id(s)`, `_amount(s)`, `_by` and `_shadow(s)`. Names would cost time."""
 
 
 class CallRecorder:
@@ -63,18 +63,21 @@ class CallRecorder:
 
     def _record_row(self, y_pred: Any, score: Any, tags: Tags) -> None:
         """By the calls for one event, which cost far less, unless a tag is a column."""
-        prediction_id, ids, amount, amounts, by = tags
+        prediction_id, ids, amount, amounts, by, shadow, shadows = tags
         if prediction_id is None and _is_list_of_one(ids):
             prediction_id, ids = ids[0], None
         if amount is None and _is_list_of_one(amounts):
             amount, amounts = amounts[0], None
+        if shadow is None and _is_list_of_one(shadows):
+            shadow, shadows = shadows[0], None
         is_plain = ids is None and amounts is None and _is_one(prediction_id) and _is_one(amount)
+        is_plain = is_plain and shadows is None and _is_one(shadow)
         if not (is_plain and (by is None or _is_one_slice(by))):
             self._record_columns([y_pred], [score], tags)
             return
         recorder = self.recorder if by is None else self.target.batches.recorder_for(by)
         kind = codes.UPDATE if prediction_id is None else codes.PREDICTION
-        recorder._record(kind, prediction_id, None, y_pred, score, amount, None, None)
+        recorder._record(kind, prediction_id, None, y_pred, score, amount, shadow, None)
 
     def _record_result(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
         prediction_id, ids = tags[:2]
@@ -89,7 +92,11 @@ class CallRecorder:
         self._record_columns(y_pred, score, tags)
 
     def _record_columns(self, y_pred: Any, score: Any, tags: Tags) -> None:
-        prediction_id, ids, amount, amounts, by = tags
+        prediction_id, ids, amount, amounts, by, shadow, shadows = tags
+        if shadow is not None:
+            if shadows is not None:
+                raise TypeError("pass prediction_shadow or prediction_shadows, not both")
+            shadows = [shadow] if _is_one(shadow) else shadow
         if prediction_id is not None:
             if ids is not None:
                 raise TypeError("pass prediction_id or prediction_ids, not both")
@@ -105,6 +112,7 @@ class CallRecorder:
             y_pred=y_pred,
             score=score,
             amount=amounts if amount is None else amount,
+            shadow=shadows,
             by=by,
         )
         refused = batch.refused or {}

@@ -73,7 +73,9 @@ class LabelRecorder:
             self._targets.log.warn(type(error), f"a wrapped prediction was not recorded: {error}")
 
     def _record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
-        one_id, ids, amount, amounts, by = tags[:5]
+        one_id, ids, amount, amounts, by, shadow, shadows = tags
+        if shadow is not None or shadows is not None:
+            raise InvalidEvent("a MultiLabel has no shadow, so it takes no prediction_shadow")
         ids = ids if one_id is None else [one_id]
         count = len(ids) if isinstance(ids, Sized) else None
         if count is None and arguments and isinstance(arguments[0], str):

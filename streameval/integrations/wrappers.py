@@ -98,15 +98,17 @@ def _is_ours(function: Any) -> bool:
     return mark is not None and mark[1] is function.__code__
 
 
-def _inner_names(function: Any) -> list[str] | None:
-    """The slice names of the wrappers that a function leads to, or None if it leads to none."""
+def _inner_needs(function: Any) -> tuple[list[str] | None, bool]:
+    """The slice names of any wrappers that a function leads to, and whether one has a shadow."""
     while isinstance(function, functools.partial):
         function = function.func
     if inspect.ismethod(function) and issubclass(type(function.__self__), _Proxy):
         function = RecordedMethod("__call__", _recorded_method).of(function.__self__)
     if inspect.isfunction(function) and function.__code__.co_flags & inspect.CO_VARKEYWORDS:
-        return vars(function)["_streameval"][2] if "_streameval" in vars(function) else None
-    return None
+        return (
+            vars(function)["_streameval"][2] if "_streameval" in vars(function) else (None, False)
+        )
+    return None, False
 
 
 def _part(by: Any, names: list[str]) -> Any:
@@ -129,7 +131,8 @@ def _recorded(
     else:
         recorder = recorder_of(target, model, method, options.returns, options.extract)
     names = [] if target is None or target.slice_values else list(target.settings.by)
-    inner_names = _inner_names(function)
+    has_shadow = target is not None and target.settings.shadow is not None
+    inner_names, inner_has_shadow = _inner_needs(function)
 
     def plain(
         *args: Any,
@@ -138,6 +141,8 @@ def _recorded(
         prediction_amount: Any = None,
         prediction_amounts: Any = None,
         prediction_by: Any = None,
+        prediction_shadow: Any = None,
+        prediction_shadows: Any = None,
         **kwargs: Any,
     ) -> Any:
         if inner_names is not None:  # another monitor's wrapper, which needs these too
@@ -149,8 +154,21 @@ def _recorded(
                 "prediction_by": _part(prediction_by, inner_names),
             }
             prediction_by = _part(prediction_by, names)
+            if inner_has_shadow:
+                kwargs["prediction_shadow"] = prediction_shadow
+                kwargs["prediction_shadows"] = prediction_shadows
+                if not has_shadow:
+                    prediction_shadow = prediction_shadows = None
         result = function(*args, **kwargs)
-        tags = prediction_id, prediction_ids, prediction_amount, prediction_amounts, prediction_by
+        tags = (
+            prediction_id,
+            prediction_ids,
+            prediction_amount,
+            prediction_amounts,
+            prediction_by,
+            prediction_shadow,
+            prediction_shadows,
+        )
         if type(result) is CoroutineType:
             return record_later(result, tags, args)
         recorder.record(result, tags, args)
@@ -167,7 +185,8 @@ def _recorded(
 
     wrapper = asynchronous if inspect.iscoroutinefunction(function) else plain
     functools.update_wrapper(wrapper, function)
-    vars(wrapper)["_streameval"] = target, wrapper.__code__, [*names, *(inner_names or ())]
+    needs = [*names, *(inner_names or ())], has_shadow or inner_has_shadow
+    vars(wrapper)["_streameval"] = target, wrapper.__code__, needs
     return wrapper
 
 

@@ -69,6 +69,7 @@ class Findings:
     slices_ranked_by: str
     slices: list[SliceResult]  # the worst first
     best_threshold: float | None
+    comparison: se.Comparison | None
     notes: list[str]
 
     def value(self, name: str) -> float:
@@ -108,6 +109,7 @@ def gather(
         labels=log.label_counts,
         duplicates_dropped=log.drops_duplicates,
         overall=overall,
+        comparison=playback.monitor.compare() if playback.monitor.settings.shadow else None,
         figures=list(_figures(overall, ranking if is_exact else overall, log, settings)),
         window=playback.window,
         last_window=playback.monitor.snapshot(playback.window),

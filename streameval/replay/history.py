@@ -71,6 +71,14 @@ def as_stored(settings: ReplayOptions, monitor: se.Monitor) -> ReplayOptions:
     )
 
 
+def require_shadow(settings: ReplayOptions, monitor: se.Monitor) -> None:
+    if Role.SHADOW in settings.columns and monitor.settings.shadow is None:
+        raise ReplayError(
+            f"the stored monitor {monitor.name!r} has no shadow for --shadow to feed. Its service "
+            "must first name one, with Monitor(shadow=...)."
+        )
+
+
 def class_values(names: Sequence[str]) -> Sequence[Hashable]:
     """The classes of a monitor that flags make."""
     return list(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else names
@@ -117,8 +125,9 @@ def _record_predictions(
     monitor: se.Monitor, batch: pa.RecordBatch, log: Log, slices: dict[str, Any]
 ) -> None:
     said = predictions_in(batch, log)
-    if said["y_pred"] is not None:
-        said["y_pred"] = _classes(monitor, batch[Role.PREDICTION])
+    for role in (Role.PREDICTION, Role.SHADOW):
+        if said[role] is not None:
+            said[role.value] = _classes(monitor, batch[role])
     by = {
         name: texts[batch[slice_key(position)].to_numpy()]
         for position, (name, texts) in enumerate(slices.items())

@@ -17,6 +17,7 @@ class Role(StrEnum):
     SCORE = "score"
     TIME = "time"
     AMOUNT = "amount"
+    SHADOW = "shadow"
     LABEL_TIME = "label_time"
 
     @property

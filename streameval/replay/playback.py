@@ -206,14 +206,16 @@ class Playback:
         slice_of = cache(
             lambda *by: self.monitor.slice(**dict(zip(self._slicings, by, strict=True)))
         )
-        for predicted, score, amount, key, time, truth, row, *by in zip(*columns, strict=False):
+        for predicted, score, amount, shadow, key, time, truth, row, *by in zip(
+            *columns, strict=False
+        ):
             self._now = time
             if truth != NO_CLASS:
                 self.monitor.record_label(key, truth, timestamp=time)
             else:
                 recorder = slice_of(*by) if by else self.monitor
                 recorder.record_prediction(
-                    key, predicted, score=score, amount=amount, timestamp=time
+                    key, predicted, score=score, amount=amount, shadow=shadow, timestamp=time
                 )
                 self._position += 1
                 self._row = row
@@ -289,6 +291,7 @@ def monitor_settings(
         "alarm": se.RecallDrop(settings.reference, tolerance=settings.tolerance),
         "feedback": settings.feedback,
         "label_timeout": settings.label_timeout,
+        "shadow": settings.columns.get(Role.SHADOW),
         "registry": None,
     }
 
@@ -306,6 +309,7 @@ def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:
         else None,
         "score": batch[Role.SCORE].to_numpy() if log.scored else None,
         "amount": batch[Role.AMOUNT].to_numpy() if Role.AMOUNT in columns else None,
+        "shadow": with_nan(batch[Role.SHADOW].to_numpy()) if Role.SHADOW in columns else None,
     }
 
 

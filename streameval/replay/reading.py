@@ -214,7 +214,7 @@ class LogFile:
         self.columns, self.probabilities = _choose_columns(header, settings, self._labels_only)
         self.class_columns = [
             ClassColumn(self.columns[role], role, self.bad_rows)
-            for role in (Role.TRUTH, Role.PREDICTION)
+            for role in (Role.TRUTH, Role.PREDICTION, Role.SHADOW)
             if role in self.columns
         ]
         by = () if self._labels_only else settings.by

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from streameval.replay.errors import ReplayError
 from streameval.replay.findings import Findings, gather
-from streameval.replay.history import as_stored, load_history, stored_monitor
+from streameval.replay.history import as_stored, load_history, require_shadow, stored_monitor
 from streameval.replay.log import Log
 from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.playback import Playback
@@ -20,7 +20,9 @@ def replay(settings: ReplayOptions) -> Findings:
         Spool() as spool,
         Spool() as label_spool,
     ):
-        settings = as_stored(settings, stored) if stored else settings
+        if stored:
+            require_shadow(settings, stored)
+            settings = as_stored(settings, stored)
         if settings.feedback == "reported" and Role.LABEL_TIME not in settings.columns:
             raise ReplayError(
                 "feedback that is reported needs --label-time COLUMN, to learn how late labels "

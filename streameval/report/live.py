@@ -120,6 +120,7 @@ class _Builder:
             yield self._timeline()
         if is_whole:
             yield from self._what_fell()
+            yield tables.comparison(overview.comparison)
         if self._focus.class_index is None:
             yield tables.matrix(self._now, task.names)
             yield self._slices(overview.slice_values) if is_whole else None

@@ -12,8 +12,10 @@ from streameval.backends.backend import Status
 from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import format_roughly, parse_duration
 from streameval.feedback.warnings import FEEDBACK_SILENCE, LABEL_SILENCE
+from streameval.metrics.comparison import Comparison
 from streameval.metrics.snapshot import Snapshot
 from streameval.reading.alarms import AlarmStates
+from streameval.reading.comparisons import of_shadow
 from streameval.reading.reader import JoinReading, Reader, ScopeReading
 from streameval.report import tables
 from streameval.report.parts import MAX_SENTENCE, Level, Verdict, instant, shown, slice_name
@@ -101,6 +103,10 @@ class Overview:
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
         return self.reader.alarm_reader.diagnose()
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        return of_shadow(self.reader)
 
     @property
     def open_causes(self) -> list[Cause]:
@@ -267,6 +273,7 @@ class Overview:
             "alarm_open": current.alarm_open,
             "open_alarms": sorted(current.open_alarms),
             "diagnosis": self.diagnosis and self._diagnosis(self.diagnosis),
+            "comparison": self.comparison and self.comparison.to_dict(),
             "window": self.window.label,
             **figures(current),
             "classes": task.names,

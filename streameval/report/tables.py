@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streameval.alarms.diagnosis import Cause
+from streameval.metrics.comparison import Comparison
 from streameval.metrics.confusion import Confusion
 from streameval.metrics.costs import Costs
 from streameval.metrics.printout import MAX_PRINTED_CLASSES, number
@@ -287,3 +288,11 @@ def costs(
     caption = '"Cost" is the mean of these over the outcomes.'
     caption += "" if isinstance(given, Costs) else " Any other outcome costs 0."
     return Table("Costs", ["outcome", "cost"], rows, caption=caption, fold=FEW_ROWS)
+
+
+def comparison(found: Comparison | None) -> Table | None:
+    if found is None:
+        return None
+    header, *rows = ([shown(cell) for cell in row] for row in found.rows())
+    caption = " ".join(shown(each, MAX_SENTENCE) for each in (found.summary, *found.notes))
+    return Table("The shadow, since it began", header, rows, caption=caption)

@@ -26,6 +26,11 @@ def read_events(
     settings: Settings, predictions: DataFrame, labels: DataFrame, arrival: Column
 ) -> DataFrame:
     _refuse_unsupported(settings)
+    if settings.shadow and "shadow" in set(map(str.lower, predictions.columns)) - set(settings.by):
+        raise ValueError(
+            "Spark cannot honour a shadow column, as its counts keep no pairs of predictions. "
+            "Drop the column, or run the candidate as a canary, in a slice of its own"
+        )
     rows = _read_predictions(settings, predictions).unionByName(
         _read_labels(settings, labels), allowMissingColumns=True
     )

@@ -39,6 +39,7 @@ CHOICES = {
     "threshold": [0.5, 0.2],
     "costs": [None, se.Costs(fn=5)],
     "examples": [0, 3],
+    "shadow": [None, "v2"],
     "review": [None, se.Review(0.5, flagged=0.8)],
 }
 STEPS = {
@@ -107,6 +108,8 @@ class Life:
         shape = {"classes": list(self.classes), "positive": "fraud", "by": list(self.by)}
         if alarm and alarm.per_slice and not self.by:
             arguments["alarm"] = None
+        if arguments.get("shadow") and len(self.classes) > 2:
+            arguments = arguments | {"shadow": None}
         monitor = se.Monitor(
             self.name, store=self.store, clock=self.clock, registry=None, **shape, **arguments
         )
@@ -212,11 +215,12 @@ class Life:
         slices = [{name: draw.choice(NAMES[name]) for name in names} for _ in keys]
         by = {name: [each[name] for each in slices] for name in names} or None
         way = draw.choice(["ids", "ids", "ids", "update", "table"])
+        contrary = monitor.settings.shadow and ["ok" if p == "fraud" else "fraud" for p in said]
         if way == "ids":
-            amount = draw.choice([None, 2.5])
-            monitor.record_predictions(keys, said, by=by, amount=amount, score=[0.5] * size)
+            given = {"amount": draw.choice([None, 2.5]), "score": [0.5] * size, "shadow": contrary}
+            monitor.record_predictions(keys, said, by=by, **given)
         elif way == "update":
-            monitor.update_many(truths, said, by=by)
+            monitor.update_many(truths, said, by=by, shadow=contrary)
         else:
             rows = zip(truths, said, slices, strict=True)
             table = [{"y_true": t, "y_pred": p, "count": 1, **values} for t, p, values in rows]
@@ -275,6 +279,8 @@ class Life:
                 incidents = [(each.slice, each.opened, each.closed) for each in monitor.incidents()]
                 assert seen.setdefault((alarm, "incidents"), incidents) == incidents
                 assert is_open == any(not where and end is None for where, _, end in incidents)
+                if monitor.settings.shadow:
+                    self._check_comparison(monitor.compare(), seen)
                 for values, snapshot in monitor.slices().items():
                     named = dict(zip(monitor.settings.by, values, strict=True))
                     self._check_figures(snapshot, named, seen)
@@ -282,6 +288,12 @@ class Life:
             for snapshot in next(reader.scopes([0], reader.windows)).snapshots:
                 self._check_figures(snapshot, {}, seen)
                 assert snapshot.alarm_open == seen[opened.settings.alarm]
+
+    def _check_comparison(self, found, seen):
+        """The shadow always contradicts the live model."""
+        assert found.disagreement == 1 or math.isnan(found.disagreement)
+        assert cells(found.candidate) == cells(found.baseline)[2:] + cells(found.baseline)[:2]
+        assert seen.setdefault("comparison", cells(found.baseline)) == cells(found.baseline)
 
     def _check_history(self, monitor):
         found, expected = monitor.history(), self.model.history(self.clock.now)
@@ -298,7 +310,8 @@ class Life:
 
     def _check_arguments(self, settings):
         shape = {"classes": self.model.classes, "positive": "fraud", "by": self.model.by}
-        expected = se.Monitor("expected", registry=None, **shape, **self.model.service).settings
+        service = self.model.service | ({"shadow": None} if len(self.model.classes) > 2 else {})
+        expected = se.Monitor("expected", registry=None, **shape, **service).settings
         assert settings == expected
 
     def _check_figures(self, snapshot, values, seen):

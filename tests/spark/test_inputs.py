@@ -194,6 +194,7 @@ CROWDED = {"by": ("shop",), "windows": [10**6], "max_slices": 10_000}
         ({"feedback": "reported"}, {"y_pred": "1"}, ValueError, "honour feedback='reported'"),
         ({"relabel": True}, {"y_pred": "1"}, ValueError, "cannot honour relabel"),
         ({"review": 0.1}, {"y_pred": "1"}, ValueError, "cannot honour review"),
+        ({"shadow": "v2"}, {"y_pred": "1", "shadow": "0"}, ValueError, "cannot honour a shadow"),
         ({"examples": 5}, {"y_pred": "1"}, ValueError, "cannot honour examples"),
         ({}, {"y_pred": "1", "amount": "'9.99'"}, TypeError, "'amount' .* must hold numbers"),
         (CROWDED, {"y_pred": "1", "shop": "1", "amount": "1"}, ValueError, "GiB with amounts"),

@@ -91,6 +91,8 @@ class Classes:
 
 def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored: bool) -> Classes:
     """Settle the classes, and report any other value. The caller counts the rows that hold one."""
+    # A shadow has the live model's classes, and no say in what they are.
+    all_columns, columns = columns, [each for each in columns if each.role != Role.SHADOW]
     spelling = _Spelling([column.spellings for column in columns] or [()], settings)
     seen = [spelling.tally(column) for column in columns]
     keys = [spelling.key(name) for name in settings.classes]
@@ -124,7 +126,7 @@ def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored:
                 column.bad_rows.add(column.first_row(value), problem, count=0)
         return np.array(codes, np.int16)
 
-    by_spelling = {column.role: recode(column) for column in columns}
+    by_spelling = {column.role: recode(column) for column in all_columns}
     positive = position_of(settings.positive, "--positive")
     if positive is None and set(keys) == {"0", "1"}:
         positive = positions["1"]

@@ -55,6 +55,7 @@ def as_json(findings: Findings) -> str:
             for values, snapshot, interval, _ in findings.slices
         ],
         "best_threshold": _at_threshold(overall, findings.best_threshold),
+        "comparison": findings.comparison and findings.comparison.to_dict(),
         "rows": findings.rows._asdict(),
         "labels": findings.labels and findings.labels._asdict(),
         "columns": predictions.columns,

@@ -22,6 +22,7 @@ def as_html(findings: Findings) -> str:
     parts = [
         _timeline(findings),
         words.incidents(findings),
+        tables.comparison(findings.comparison),
         *(
             tables.confusions(overall, names, f"class {shown(names[index])}", class_index=index)
             for index in words.fallen(findings)[: tables.MAX_EXPLAINED]

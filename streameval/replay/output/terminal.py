@@ -15,6 +15,7 @@ def as_text(findings: Findings) -> str:
         words.classes(findings),
         "\n".join([verdict.headline, *verdict.details]),
         words.incidents(findings),
+        tables.comparison(findings.comparison),
         words.slices(findings),
         words.thresholds(findings),
     ]
