@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import streameval as se
+
 KINDS = pytest.mark.parametrize("feedback", ["sampled", "reported"])
 
 
@@ -53,3 +55,13 @@ def test_a_repeat_of_an_id_that_was_matched_before_the_join_filled_is_not_taken_
     monitor.record_predictions(range(2000, 5000), [0] * 3000)
     monitor.record_predictions(ids, [1] * 2000)
     assert monitor.snapshot().predictions == (3000, pytest.approx(2000, abs=150))
+
+
+def test_a_window_that_holds_only_a_retry_has_no_negative_counts(new_monitor, clock):
+    for size in (5000, 5500, 6000, 6500):
+        settings = {"feedback": "sampled", "max_pending": 500, "windows": ["1m"], "registry": None}
+        monitor = new_monitor(**settings, alarm=se.RecallDrop())
+        for _ in range(2):
+            clock.advance(600)
+            monitor.record_predictions(range(size, 2 * size), [0, 1] * (size // 2))
+        assert 0 <= min(monitor.snapshot("1m").predictions) < size / 10

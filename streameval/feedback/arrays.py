@@ -121,7 +121,11 @@ class Cohorts:
     @cached_property
     def joined(self) -> Floats:
         """The predictions that have an id."""
-        return np.asarray(self.block(layout.PREDICTIONS, 2, self.classes)[1])
+        counts = self.block(layout.PREDICTIONS, 2, self.classes)[1]
+        if counts.min(initial=0) < 0:  # repeats are taken back by estimate, which may overshoot
+            kept, totals = counts.clip(min=0), counts.sum(axis=-1, keepdims=True).clip(min=0)
+            counts = kept * share(totals, kept.sum(axis=-1, keepdims=True))
+        return np.asarray(counts)
 
     @cached_property
     def predictions(self) -> Floats:

@@ -1,16 +1,21 @@
 """What share of the reports on a prediction is in by a given age, learnt by chain ladder."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from streameval import codes
-from streameval.feedback.arrays import Floats, aligned, share
-from streameval.feedback.delays import BINS, BINS_PER_DOUBLING, DelayTable
+from streameval.feedback import arrivals
+from streameval.feedback import codes as layout
+from streameval.feedback.arrays import Cohorts, Floats, aligned, share
+from streameval.feedback.delays import BINS, BINS_PER_DOUBLING, NEVER, DelayTable
 
 MIN_RECENT_LABELS = 500  # old cohorts do not fade while the newer ones have fewer
 PARTIAL_WEIGHT = 0.01  # of a cohort that has not seen all of a bin; it counts where none has
-LONGEST_WAIT_FOR_A_FILE = 8 * 86_400
+PLAUSIBLE_SILENCE = 3  # reports that were due; after so many, the next are taken to be held up
+STALL = 15  # and after so many, that is worth a warning
+SHORTEST_DELAY = 1.0  # seconds; the table has any shorter one as this
+SLOW_DELAY = 3 * 86_400  # with quicker reports, daily counts follow the traffic, and show no clumps
 
 
 class Maturity:
@@ -27,24 +32,84 @@ class Maturity:
         now: float,
         switched_at: float | None,
     ) -> None:
-        self.timeout = timeout
-        self.known_until = _known_until(delays, now)
+        self.timeout, self.default_label = timeout, delays.default_label
         ends = 2.0 ** (np.arange(BINS) / BINS_PER_DOUBLING)
         self._ages = np.r_[0, ends[ends < timeout], timeout]
-        sources = [(delays, self.known_until)]
-        history = now - delays.first_prediction
+        self._sources, self._now, age = [delays], now, now - delays.first_prediction
         if switched_at is not None and earlier.table.columns:
-            sources.append((earlier, np.full_like(self.known_until, max(earlier.newest))))
-            history = max(history, switched_at - earlier.first_prediction)
-        self.is_learnt = history >= timeout
+            self._sources.append(earlier)
+            age = max(age, switched_at - earlier.first_prediction)
+        self.is_learnt = age >= timeout
         """Whether some prediction is a whole timeout old."""
-        self.wait = timeout - max(history, 0)
-        parts = [self._triangle(table, until, now) for table, until in sources]
+        self.wait = timeout - max(age, 0)
+        self.known_until = np.full(len(delays.newest), now)
+        """For each class, the time up to which its reports are in."""
+        self._file_waits = np.zeros(len(delays.newest))
+        self.stalls: dict[int, tuple[float, float]] = {}
+        """For each class whose feed seems to have stopped: for how long, and what is overdue."""
+        self.clumping = np.ones(len(delays.newest))
+        """For each class, the factor by which clumps raise the variance of a count of reports."""
+        self.noise = self.clumping
+        """Likewise, with the weights that a full join gives."""
+        self._learn()
+
+    def follow_arrivals(self, history: Cohorts) -> None:
+        """Allow for files, stalls and clumps. `history` has the whole's cohorts for all time."""
+        hourly = arrivals.hourly_reports(self._sources[0], self._now)
+        self._allow_for_silence(self._sources[0], hourly, history)
+        if self.mean_delays[self.default_label] > SLOW_DELAY:
+            self.clumping[self.default_label] = arrivals.clumping(hourly[self.default_label, 0])
+        squared, weighted = (
+            each[:, :, 0].sum(axis=(0, -1)) for each in (history.squared, history.weighted)
+        )
+        self.noise = self.clumping * share(squared, weighted, 1).clip(min=1)
+
+    def _learn(self) -> None:
+        delays, *earlier = self._sources
+        parts = [self._triangle(delays, self.known_until + self._file_waits, self._now)]
+        for each in earlier:
+            until = np.full_like(self.known_until, max(each.newest))
+            parts.append(self._triangle(each, until, self._now))
         self._shares, self._variances = self._chain_ladder(
             *(np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
         )
         steps = np.diff(self._ages) * (self._shares[:, 1:] + self._shares[:, :-1]) / 2
         self._areas = np.c_[np.zeros(len(steps)), steps.cumsum(axis=1)]
+        self.mean_delays = self.timeout - self._areas[:, -1]
+
+    def _allow_for_silence(self, delays: DelayTable, hourly: Floats, history: Cohorts) -> None:
+        """Stop a class's clock while its reports are held up, by a file or by an outage."""
+        now, until, waits = self._now, self.known_until.copy(), self._file_waits.copy()
+        for index in np.flatnonzero(np.array(delays.newest) > NEVER).tolist():
+            newest = min(delays.newest[index], now)
+            due = self._due_since(index, newest, history)
+            patience = max(self.timeout, arrivals.LONGEST_WAIT_FOR_A_FILE)
+            if due > PLAUSIBLE_SILENCE and now - newest < patience:
+                until[index] = newest + (now - newest) * PLAUSIBLE_SILENCE / due
+            wait = arrivals.wait_for_file(hourly[index, 0])
+            if wait < 1.5 * self.mean_delays[index]:  # or else the gaps are the traffic's own
+                waits[index] = wait
+            silence = now - max(delays.came_late[index], delays.came_on_time[index])
+            if due >= STALL and silence > arrivals.longest_usual_silence(hourly[index, 1]):
+                self.stalls[index] = silence, due
+        self.known_until, self._file_waits = until, waits
+        if (np.abs(until + waits - now) > self.mean_delays / 100).any():
+            self._learn()
+
+    def _due_since(self, index: int, newest: float, history: Cohorts) -> float:
+        """How many reports the predictions that were made should have brought since the newest."""
+        is_recent = history.ends > newest - 2 * self.timeout
+        reports = history.matrix(layout.LABELS)[:, index, 0] @ is_recent
+        joined = history.joined[index, 0] * is_recent
+        # A long cohort may hide when in it the traffic stopped, so take it to be at its start.
+        median = np.interp(0.5, self._shares[index], self._ages)
+        starts = history.starts
+        ends = np.where(history.ends - starts > median / 2, starts, history.ends)
+        then, now = (
+            joined @ self._mean_shares(index, starts, ends, time + SHORTEST_DELAY, 0, 1)
+            for time in (newest, self._now)
+        )
+        return float((reports.sum() - reports[self.default_label]) * (now - then) / (then + 1))
 
     def _triangle(self, delays: DelayTable, until: Floats, now: float) -> tuple[Floats, ...]:
         """Labels by class, cohort and bin, and each cohort's least and greatest age."""
@@ -82,14 +147,43 @@ class Maturity:
         longest = (ages[:, order] * is_needed).max(axis=1)
         return np.asarray(np.maximum(longest, self.timeout / 2)[:, None, None])
 
-    def of(self, starts: Floats, ends: Floats) -> Floats:
+    def of(self, starts: Floats, ends: Floats, speed: float = 1.0) -> Floats:
         """By class and cohort: the mean share that is in, for predictions made evenly over it."""
-        shares = []
-        for index, until in enumerate(self.known_until):
-            youngest, oldest = until - ends, until - starts + 1e-3
-            area = self._area(index, oldest) - self._area(index, youngest)
-            shares.append(np.where(youngest >= self.timeout, 1, area / (oldest - youngest)))
-        return np.array(shares).clip(0, 1)
+        classes = range(len(self.known_until))
+        return np.array([self.of_class(index, starts, ends, speed) for index in classes])
+
+    def of_class(self, index: int, starts: Floats, ends: Floats, speed: Floats | float) -> Floats:
+        """Likewise for one class. A column of speeds gives a row for each."""
+        until, wait = self.known_until[index], self._file_waits[index]
+        return self._mean_shares(index, starts, ends, until, wait, speed)
+
+    def _mean_shares(
+        self, index: int, starts: Floats, ends: Floats, until: float, wait: float, speed: Any
+    ) -> Floats:
+        """The curve includes the `wait` for a file, and the reports in the last one are past it."""
+        bounds = np.array([until - ends, until - starts + 1e-3])
+        ages = bounds.clip(min=0)[:, None] + wait
+        within = ages.clip(max=self.timeout)
+        in_time = np.interp(speed * self.timeout, self._ages, self._shares[index])
+        areas = self._area(index, speed * within) / (speed * in_time) + ages - within
+        shares = (areas[1] - areas[0]) / (bounds[1] - bounds[0])
+        shares = np.where(bounds[0] >= self.timeout, 1, shares).clip(0, 1)
+        return shares if np.ndim(speed) else shares[0]
+
+    def delays_so_far(
+        self, index: int, starts: Floats, ends: Floats, speeds: Floats
+    ) -> tuple[Floats, Floats]:
+        """By speed and cohort: the mean and the variance of the delays of the reports now in."""
+        until, speeds = self.known_until[index] + self._file_waits[index], speeds[:, None]
+        times = starts + (ends - starts) * np.array([1, 3, 5])[:, None, None] / 6
+        ages = (until - times).clip(0, self.timeout) * speeds
+        masses, middles = np.diff(self._shares[index]), (self._ages[1:] + self._ages[:-1]) / 2
+        count, first, second = (
+            np.interp(ages, self._ages, np.r_[0, (masses * middles**power).cumsum()]).sum(axis=0)
+            for power in range(3)
+        )
+        means = share(first, count)
+        return means / speeds, (share(second, count) - means**2).clip(min=0) / speeds**2
 
     def _area(self, index: int, ages: Floats) -> Floats:
         within = ages.clip(0, self.timeout)
@@ -100,24 +194,15 @@ class Maturity:
 
     def variance(self, index: int, starts: Floats, ends: Floats, expected: Floats) -> Floats:
         """That of the logarithm of each scope's labels `expected` so far, owing to this curve."""
-        ages = self.known_until[index] - (starts + ends) / 2
+        ages = self.known_until[index] + self._file_waits[index] - (starts + ends) / 2
         younger = (
             expected.sum(axis=-1, keepdims=True)
             - np.c_[np.zeros(len(expected)), expected.cumsum(axis=-1)]
         )
         first_younger = np.searchsorted(-ages, -self._ages[1:], side="right")
         affected = share(younger[:, first_younger], younger[:, :1])
-        return np.asarray(affected**2 @ self._variances[index])
+        return np.asarray(affected**2 @ self._variances[index] * self.clumping[index])
 
     def of_window(self, span: float, classes: Sequence[int]) -> float:
         """The maturity of a full window of steady traffic, for the slowest of these classes."""
         return min(float(self._area(index, np.array([span]))[0]) / span for index in classes)
-
-
-def _known_until(delays: DelayTable, now: float) -> Floats:
-    """For each class, the time up to which its labels are in: now, unless they come in files."""
-    came_late = np.array(delays.came_late)
-    in_files = came_late >= np.array(delays.came_on_time) - codes.MAX_SECONDS_AHEAD
-    in_files &= came_late > now - LONGEST_WAIT_FOR_A_FILE
-    newest = np.array(delays.newest)[in_files].max(initial=-np.inf)
-    return np.where(in_files, min(newest, now), now)

@@ -1,7 +1,7 @@
 """A snapshot of the predictions made in a window, as if all their labels were in."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -24,6 +24,8 @@ class ProjectedSnapshot(Snapshot):
     _weights: Sequence[float] = field(hash=False)
     _maturity: float = field(compare=False)
     _observed_fields: dict[str, object] = field(compare=False)
+    _miss_factors: tuple[tuple[Hashable, float], ...] = field(default=(), compare=False)
+    """The classes whose misses a change in the speed of reports may have put off, and how far."""
 
     @property
     def maturity(self) -> float:
@@ -47,7 +49,7 @@ class ProjectedSnapshot(Snapshot):
         if name != "accuracy":
             return super().interval(name, confidence)
         if len(self.classes) == 2:
-            return self._against_rest(0).interval(name, confidence)
+            return self._against_rest(self._task.positive or 0).interval(name, confidence)
         counts, variances = self._padded
         exact, wrong = self._exact, (variances.total - variances.correct)
         return weighted_wilson(
@@ -60,7 +62,10 @@ class ProjectedSnapshot(Snapshot):
         if index not in self._confusions:
             tp, fp, fn, tn = self._exact.against_rest(index)
             weights = self._weights_against_rest(index)
-            exact = Projection(tp=tp, fp=max(fp, 0), fn=max(fn, 0), tn=tn, weights=weights)
+            factor = dict(self._miss_factors).get(self.classes[index], 1.0)
+            exact = Projection(
+                tp=tp, fp=max(fp, 0), fn=max(fn, 0), tn=tn, weights=weights, miss_factor=factor
+            )
             self._confusions[index] = self._confusion(index, exact)
         return self._confusions[index]
 

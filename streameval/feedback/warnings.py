@@ -1,7 +1,6 @@
 """Signs that labels do not come as a monitor's settings assume."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -9,13 +8,16 @@ from streameval.durations import format_roughly
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Floats, share
 
-Warning = Literal["uneven_by_class", "uneven_by_score", "all_labelled", "no_hits", "unreviewed"]
-WARNINGS: tuple[Warning, ...] = (
-    "uneven_by_class",
-    "uneven_by_score",
-    "all_labelled",
-    "no_hits",
-    "unreviewed",
+WARNINGS = (
+    *("uneven_by_class", "uneven_by_score", "all_labelled", "unreviewed"),
+    *(
+        "no_hits",
+        "unaudited",
+        "unconfirmed_top",
+        "reports_stalled",
+        "report_speed",
+        "possible_fall",
+    ),
 )
 
 # For how long labels may stay away, without `feedback` and with it, before pages and rules warn.

@@ -124,6 +124,19 @@ class Projection(_Cells[float]):
     """
 
     weights: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)
+    miss_factor: float = 1.0
+    """The misses may well be so many times `fn`, so intervals reach that far too."""
+
+    def interval(self, name: str, confidence: float, factor: float) -> tuple[float, float]:
+        """If each miss stood for `factor` times as many."""
+        counts = {each: getattr(self, each) for each in OUTCOMES} | {"fn": self.fn * factor}
+        weights = dict(zip(OUTCOMES, self.weights, strict=True))
+        weights["fn"] *= factor
+        sides = [
+            ([counts[e] for e in side], [weights[e] for e in side]) for side in PROPORTIONS[name]
+        ]
+        successes, failures = ((sum(side[0]), pooled_weight(*side)) for side in sides)
+        return weighted_wilson(successes, failures, confidence)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,12 +216,11 @@ class Confusion(_Cells[int]):
         """The Wilson interval of accuracy, precision, recall, specificity or prevalence."""
         if name not in PROPORTIONS:
             raise ValueError(f"no interval for {name!r}; choose from {', '.join(PROPORTIONS)}")
-        sides = [[getattr(self._exact, each) for each in side] for side in PROPORTIONS[name]]
         if self._projection is None:
+            sides = [[getattr(self, each) for each in side] for side in PROPORTIONS[name]]
             return wilson(sum(sides[0]), sum(sides[0] + sides[1]), confidence)
-        weights = dict(zip(OUTCOMES, self._projection.weights, strict=True))
-        successes, failures = (
-            (sum(counts), pooled_weight(counts, [weights[each] for each in side]))
-            for counts, side in zip(sides, PROPORTIONS[name], strict=True)
-        )
-        return weighted_wilson(successes, failures, confidence)
+        low, high = self._projection.interval(name, confidence, 1)
+        if self._projection.miss_factor == 1:
+            return low, high
+        other = self._projection.interval(name, confidence, self._projection.miss_factor)
+        return min(low, other[0]), max(high, other[1])

@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import inf, isnan
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from streameval import codes
 from streameval.alarms.alarm import Alarm
 from streameval.alarms.cohorts.judgement import Judgement, splits
 from streameval.alarms.cohorts.records import CohortTest, Opening
+from streameval.alarms.cohorts.reported import ReportedLabelling
 from streameval.alarms.cohorts.trials import Labelling
 from streameval.alarms.falls import AlarmState, Episode, Fall
 from streameval.alarms.kinds import AlarmSettings
@@ -20,10 +21,16 @@ from streameval.feedback.arrays import Cohorts
 from streameval.feedback.tables import REMOVED
 from streameval.reading.alarms import AlarmReader
 from streameval.reading.moment import Moment
+from streameval.reading.reports import ReportedMoment, moment_of
 
 JUDGE_EVERY = 60  # seconds, even if nothing has been recorded, as cohorts mature
 MANY_SLICES = 50  # with more, a judgement is too slow to repeat for every read
 SETTINGS_KEPT = 30 * 86_400  # at least, by a store, after they were last in use
+POSSIBLE_FALL = (
+    "More misses are being reported{} than the hits allow for. Either recall has fallen, as in an "
+    "attack that the model does not see, or reports are coming faster. Look at the newest misses. "
+    "The alarm opens once speed cannot explain them."
+)
 
 
 class LastJudgement(NamedTuple):
@@ -43,6 +50,13 @@ class CohortAlarmReader(AlarmReader):
         # By slice id and class, where each alarm can judge.
         self._references: dict[AlarmSettings, dict[tuple[int, int], float]] = {}
         self._last = LastJudgement()
+        self._doubted: dict[AlarmSettings, list[tuple[int, int]]] = {}
+
+    def warnings(self) -> dict[str, str]:
+        """As of the last judgement."""
+        slice_ids = [slice_id for keys in self._doubted.values() for slice_id, _ in keys]
+        where = "" if codes.WHOLE in slice_ids else " in a slice"
+        return {"possible_fall": POSSIBLE_FALL.format(where)} if slice_ids else {}
 
     def judge(self) -> bool:
         state, last, started = self._state(), self._last, time.monotonic()
@@ -55,7 +69,7 @@ class CohortAlarmReader(AlarmReader):
         is_recent = abs(state.clock.read() - last.time) < JUDGE_EVERY and decided == last.tests
         if is_recent and (counts == last.counts or started < last.rest_until):
             return False
-        moment = Moment(state, self._feedback)
+        moment = moment_of(state, self._feedback)
         commands = [command for test in tests for command in self._judge(test, moment)]
         if not self._backend.status().up:  # its news is old, and its commands would pile up
             return False
@@ -67,22 +81,27 @@ class CohortAlarmReader(AlarmReader):
 
     def _judge(self, test: CohortTest, moment: Moment) -> list[dict[str, Any]]:
         alarm, references, commands = test.settings, {}, []
-        if moment.obstacle() is None:
+        doubted = []
+        is_unaudited = isinstance(moment, ReportedMoment) and moment.is_unaudited
+        if moment.obstacle() is None and not is_unaudited:
             slice_ids = moment.slice_ids if alarm.per_slice else []
             labelling, cohorts = _labelling(moment, slice_ids)
             if labelling.has_labels:
                 keys = [(key, i) for i, key in product(self._watched, [codes.WHOLE, *slice_ids])]
                 trials = labelling.trials(alarm.figure, self._watched, moment.now)
-                judgement = Judgement(test, keys, trials, cohorts, moment.now)
+                is_late = isinstance(labelling, ReportedLabelling) and alarm.figure == "recall"
+                reports = cast(ReportedLabelling, labelling) if is_late else None
+                judgement = Judgement(test, keys, trials, cohorts, moment.now, reports)
                 pairs = zip(keys, judgement.references.tolist(), strict=True)
                 references = {key: reference for key, reference in pairs if not isnan(reference)}
                 changes = [each for each in judgement.changes() if each[0][0] != REMOVED]
+                doubted = [each for each in judgement.doubted if each[0] != REMOVED]
                 ended = [each for each in changes if each[1].closed_at is not None]
                 falls = _falls(test, moment, ended)
                 for key, opening in changes:
                     more = {"fall": falls[key].dump()} if key in falls else {}
                     commands.append(test.command(moment.now, key, opening=opening, **more))
-        self._references[alarm] = references
+        self._references[alarm], self._doubted[alarm] = references, doubted
         if not test.is_running and (references or not self._has_predecessor(alarm, moment)):
             commands.append(test.command(moment.now))
         return commands
@@ -119,18 +138,20 @@ class CohortAlarmReader(AlarmReader):
             for opening in test.records[each.key].history
             if opening.since == each.since or opening.closed_at is each.closed is None
         ]
-        falls = _falls(test, Moment(self._state(), self._feedback), wanted) if wanted else {}
+        falls = _falls(test, moment_of(self._state(), self._feedback), wanted) if wanted else {}
         return found | {slice_id: fall for (slice_id, _), fall in falls.items()}
 
 
 def _labelling(moment: Moment, slice_ids: Sequence[int]) -> tuple[Labelling, Cohorts]:
     """Over all time, of the whole and then of all the slices or none."""
-    if moment.maturity is None:
+    if not isinstance(moment, ReportedMoment):
         cohorts = moment.cohorts(None, moment.slice_ids)
         tilt = None if cohorts.is_drawn else moment.tilt(None)
         return Labelling.sampled(cohorts, 1 + len(slice_ids), moment.positive, tilt), cohorts
-    cohorts = moment.cohorts(None, slice_ids)
-    return Labelling.reported(cohorts, 1 + len(slice_ids), moment.maturity), cohorts
+    loaded = slice_ids or moment.needed_slices
+    cohorts, speeds = moment.cohorts(None, loaded), moment.speeds(loaded)
+    scopes = 1 + len(slice_ids)
+    return ReportedLabelling(cohorts, scopes, moment.curve, speeds, moment.has_all_slices), cohorts
 
 
 def _falls(

@@ -114,7 +114,7 @@ def _projected(reader: Reader, tables: FeedbackTables | None) -> "ProjectedSnaps
     moment.narrow_to(tables or FeedbackTables(2, moment.positive, reader.state.clock, None))
     cohorts = moment.cohorts(None, moment.slice_ids)
     found = reader._warnings(moment) if moment.maturity is None else reader.warnings()
-    projected = reader._project(moment, ALL_TIME, cohorts, True, True)
+    projected = reader._project(moment, ALL_TIME, cohorts, moment.slice_ids, True, True)
     return projected.snapshot(0, tuple(_doubts(found)), alarm_open=False)
 
 

@@ -19,6 +19,7 @@ from streameval.reading.cohort_alarms import CohortAlarmReader
 from streameval.reading.moment import Moment
 from streameval.reading.projected_window import ProjectedWindow
 from streameval.reading.reader import Period, Reader, ScopeReading, alarm_fields
+from streameval.reading.reports import ReportedMoment, moment_of
 
 PERIODS = 16  # in a window's history; shorter ones would have too few labels
 
@@ -28,10 +29,10 @@ class ProjectedReader(Reader):
         super().__init__(name, backend, state, terms)
         assert terms.profile.feedback is not None
         self.feedback = terms.profile.feedback
-        self.alarm_reader = CohortAlarmReader(self._state, terms, backend)
+        self.alarm_reader: CohortAlarmReader = CohortAlarmReader(self._state, terms, backend)
 
     def _moment(self) -> Moment:
-        return Moment(self.state, self.feedback)
+        return moment_of(self.state, self.feedback)
 
     def sums(
         self, groups: Sequence[Sequence[int]], windows: Sequence[Window]
@@ -40,16 +41,14 @@ class ProjectedReader(Reader):
             yield from self._with_count_windows(groups, windows)
             return
         moment, wanted = self._moment(), [key for group in groups for key in group]
-        needs_all = moment.maturity is None and codes.WHOLE in wanted
-        loaded = [key for key in wanted if key != codes.WHOLE]
-        if needs_all:
-            loaded = list(dict.fromkeys(moment.slice_ids + loaded))
+        needed, needs_all = _needed_slices(moment, codes.WHOLE in wanted)
+        loaded = list(dict.fromkeys(needed + [key for key in wanted if key != codes.WHOLE]))
         positions = {key: position for position, key in enumerate([codes.WHOLE, *loaded])}
         rows = [[positions[key] for key in group] for group in groups]
         summed = [[0], *rows] if any(len(each) != 1 for each in rows) else None
         projected = [
             self._project(
-                moment, window, moment.cohorts(window.span, loaded), needs_all, True, summed
+                moment, window, moment.cohorts(window.span, loaded), loaded, needs_all, True, summed
             )
             for window in windows
         ]
@@ -86,6 +85,7 @@ class ProjectedReader(Reader):
         moment: Moment,
         window: Window,
         cohorts: Cohorts,
+        slice_ids: Sequence[int],
         has_all: bool,
         with_scores: bool,
         groups: Groups | None = None,
@@ -103,12 +103,15 @@ class ProjectedReader(Reader):
             maturity=moment.maturity,
             default_label=self.feedback.default_label,
             obstacle=moment.obstacle(),
+            speeds=moment.speeds(slice_ids) if isinstance(moment, ReportedMoment) else None,
+            history=moment.cohorts(None, []) if moment.maturity else None,
         )
 
     def history(self, window: Window, slice_id: int = codes.WHOLE) -> list[Period]:
         moment, own = self._moment(), [] if slice_id == codes.WHOLE else [slice_id]
-        has_all = moment.maturity is None and not own
-        cohorts = moment.cohorts(window.span, moment.slice_ids if has_all else own)
+        needed, has_all = _needed_slices(moment, not own)
+        loaded = list(dict.fromkeys(own + needed))
+        cohorts = moment.cohorts(window.span, loaded)
         edges = np.linspace(cohorts.starts[0], cohorts.ends[-1], PERIODS + 1)[1:-1]
         periods = []
         for chosen in np.split(
@@ -116,20 +119,20 @@ class ProjectedReader(Reader):
         ):
             if len(chosen):
                 part = cohorts.during(chosen)
-                projected = self._project(moment, window, part, has_all, False)
+                projected = self._project(moment, window, part, loaded, has_all, False)
                 snapshot: Snapshot = projected.snapshot(len(own), (), alarm_open=False)
                 periods.append(Period(float(part.starts[0]), float(part.ends[-1]), snapshot))
         return periods
 
     def _projector(self) -> Project:
         moment = self._moment()
-        has_all = moment.maturity is None
-        cohorts = moment.cohorts(None, moment.slice_ids if has_all else [])
+        needed, has_all = _needed_slices(moment, True)
+        cohorts = moment.cohorts(None, needed)
 
         @cache
         def of_cohorts(*chosen: int) -> ProjectedSnapshot:
             part = cohorts.during(np.array(chosen))
-            return self._project(moment, ALL_TIME, part, has_all, False).snapshot(
+            return self._project(moment, ALL_TIME, part, needed, has_all, False).snapshot(
                 0, (), alarm_open=False
             )
 
@@ -155,6 +158,15 @@ class ProjectedReader(Reader):
             elif moment.follows_score and (tilt := moment.tilt(None)) and tilt.has_gap:
                 found["uneven_by_score"] = warnings.SCORE_GAP
             found["unreviewed"] = moment.unreviewed()
-        elif (obstacle := moment.obstacle()) and obstacle[0] == "no_hits":
-            found["no_hits"] = obstacle[1]
+        elif obstacle := moment.obstacle():
+            found["no_hits"] = obstacle[1] if obstacle[0] == "no_hits" else None
+        elif isinstance(moment, ReportedMoment):
+            found |= moment.warnings(self.task) | self.alarm_reader.warnings()
         return {reason: text for reason, text in found.items() if text}
+
+
+def _needed_slices(moment: Moment, wants_whole: bool) -> tuple[list[int], bool]:
+    """The slices that a projection needs beside those that are read, and whether that is all."""
+    if isinstance(moment, ReportedMoment):
+        return moment.needed_slices, moment.has_all_slices
+    return (moment.slice_ids if wants_whole else []), wants_whole

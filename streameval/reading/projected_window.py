@@ -1,6 +1,8 @@
 """One window under `feedback` as snapshots, or the reason why it has no honest figures."""
 
 import math
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,16 @@ import numpy as np
 from streameval import codes
 from streameval.counts.reading import estimate_of
 from streameval.counts.windows import Window
+from streameval.feedback import blocked
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, Groups, share
+from streameval.feedback.arrays import Cohorts, Floats, Groups, share, sum_groups
 from streameval.feedback.curves import project_scores, split_scores
 from streameval.feedback.maturity import Maturity
-from streameval.feedback.reported import project_reported
+from streameval.feedback.projection import Projected
+from streameval.feedback.reported import miss_factors, project_reported, sum_reported
 from streameval.feedback.sampled import project_sampled
 from streameval.feedback.snapshot import ProjectedSnapshot
+from streameval.feedback.speeds import Speeds
 from streameval.feedback.strata import Tilt
 from streameval.feedback.warnings import SCORE_GAP
 from streameval.metrics.notes import Note
@@ -34,7 +39,8 @@ Unknown = tuple[str, str]
 class ProjectedWindow:
     """The projected figures of some scopes or, with `groups`, of the sum of each group of them.
 
-    `maturity` is given under "reported", and `obstacle` if no report can be projected yet.
+    `maturity` is given under "reported", and with it the scopes' `speeds`, the whole's `history`
+    for all time, and an `obstacle` if no report can be projected yet.
     """
 
     def __init__(
@@ -50,17 +56,29 @@ class ProjectedWindow:
         maturity: Maturity | None = None,
         default_label: int = codes.NONE,
         obstacle: Unknown | None = None,
+        speeds: Speeds | None = None,
+        history: Cohorts | None = None,
     ) -> None:
         parts, cohorts = cohorts, cohorts if groups is None else cohorts.summed(groups)
         self._task, self._window, self._cohorts, self._scores = task, window, cohorts, scores
         self._curve, self._default_label, self._obstacle = maturity, default_label, obstacle
         self._has_gap = tilt is not None and tilt.has_gap
+        self._miss_factors: tuple[tuple[Any, float], ...] = ()
+        self._has_aside, self._is_unaudited = [False] * cohorts.joined.shape[1], False
         if maturity is None:
             # Each slice may have its own rate of review, so it is projected before it is added.
             projected = project_sampled(parts, sum_slices=has_all_slices, tilt=tilt)
             self._projected = projected if groups is None else projected.summed(groups)
         else:
-            self._projected = project_reported(cohorts, maturity, default_label)
+            assert speeds is not None
+            assert history is not None
+            self._projected = self._reported(parts, groups, maturity, speeds, has_all_slices)
+            factors = miss_factors(parts, history, maturity, speeds).tolist()
+            self._miss_factors = tuple(
+                e for e in zip(task.classes, factors, strict=True) if e[1] != 1
+            )
+        # Corrections in a full join are a sample, which may take out more than a cell has.
+        self._projected = replace(self._projected, cells=self._projected.cells.clip(min=0))
         self._totals = cohorts.predictions.sum(axis=-1)
         self._seen = cohorts.seen.sum(axis=-1).clip(min=0)
         # Rounding the running sum down each column keeps the column's total.
@@ -70,10 +88,25 @@ class ProjectedWindow:
         self._maturities = self._maturity().tolist()
         self._rounded, self._labels = _rows(rounded.astype(int)), _rows(self._seen.astype(int))
         self._cells, self._weights = _rows(self._projected.cells), _rows(self._projected.weights)
-        self._predictions = _rows(self._totals.astype(int))
+        self._predictions = _rows(self._totals.round().astype(int))
         self._rates = _rows(share(self._seen.sum(axis=0), self._totals, math.nan).clip(max=1))
         self._unlabelled = _rows(self._projected.is_unlabelled)
         self._amounts = self._amount_fields()
+
+    def _reported(
+        self, parts: Cohorts, groups: Groups | None, curve: Maturity, speeds: Speeds, has_all: bool
+    ) -> Projected:
+        label = self._default_label
+        if has_all:
+            aside = blocked.set_aside(parts, label).sum(axis=0)
+            self._has_aside = (
+                (aside if groups is None else sum_groups(aside, groups)) > 0
+            ).tolist()
+            self._is_unaudited = blocked.is_unaudited(parts, label)
+        elif not speeds.logs.any():  # slices that are alike are best projected together
+            return project_reported(self._cohorts, curve, label)
+        projected = project_reported(parts, curve, label, speeds, sum_slices=has_all)
+        return projected if groups is None else sum_reported(projected, groups)
 
     def snapshot(self, scope: int, notes: tuple[Note, ...], **fields: Any) -> ProjectedSnapshot:
         """`scope` is a position among the cohorts', and `fields` are those of its alarms."""
@@ -87,6 +120,9 @@ class ProjectedWindow:
             observed |= {"_amounts": seen, "_without_amount": missing}
         if scope == 0 and self._scores is not None:
             self._add_scores(self._scores, fields, observed)
+            if self._has_aside[0] and unknown is None:
+                fields |= {"_scores": None, "_score_amounts": None}
+                notes = (*notes, Note("no_curves", blocked.NO_CURVES))
         if unknown is not None:
             nothing = (0,) * len(self._labels[scope])
             fields |= {"_cells": nothing, "_unrounded": None, "_scores": None}
@@ -106,17 +142,20 @@ class ProjectedWindow:
             _label_rates=tuple(self._rates[scope]),
             _notes=notes,
             _weights=self._weights[scope],
+            _miss_factors=self._miss_factors,
             _maturity=self._maturities[scope],
             _observed_fields=observed,
             **fields,
         )
 
     def _unknown(self, scope: int) -> Unknown | None:
+        if self._is_unaudited and self._has_aside[scope]:
+            return "unaudited", blocked.UNAUDITED
         if self._curve is not None and self._has_ids[scope]:
             if self._obstacle is not None:
                 return self._obstacle
             if self._maturities[scope] < MIN_MATURITY:
-                return self._immature(self._curve, self._maturities[scope])
+                return self._too_short or _immature(self._maturities[scope])
         predictions = self._predictions[scope]
         pairs = zip(predictions, self._unlabelled[scope], strict=True)
         largest = max([0, *(count for count, is_unlabelled in pairs if is_unlabelled)])
@@ -133,9 +172,14 @@ class ProjectedWindow:
         more = f" and {len(names) - 10} more" if len(names) > 10 else ""
         return (names and f"class {', '.join(names[:10])}{more}") or ""
 
-    def _immature(self, curve: Maturity, maturity: float) -> Unknown:
+    @cached_property
+    def _too_short(self) -> Unknown | None:
         classes, span = np.flatnonzero(self._totals[:, 0]).tolist(), self._window.span
-        if span is not None and curve.of_window(span, classes) < MIN_MATURITY:
+        if (
+            span is not None
+            and (curve := self._curve)
+            and curve.of_window(span, classes) < MIN_MATURITY
+        ):
             longer = [
                 name
                 for name, seconds in SUGGESTED_WINDOWS.items()
@@ -145,10 +189,7 @@ class ProjectedWindow:
                 f"Labels take so long that a window of {self._window.label} will never hold "
                 f"{MIN_MATURITY:.0%} of its misses. Use one of {(longer or ['3650d'])[0]} or more."
             )
-        return "immature", (
-            f"Only {maturity:.1%} of this window's misses should be in by now, and it takes "
-            f"{MIN_MATURITY:.0%} to project from."
-        )
+        return None
 
     def _maturity(self) -> Floats:
         """By scope: of the misses of the classes that get reported."""
@@ -192,6 +233,13 @@ class ProjectedWindow:
         fields["_estimate"] = estimate_of(
             [0, *expected[0].tolist(), 0, *expected[1].tolist()], self._task
         )
+
+
+def _immature(maturity: float) -> Unknown:
+    return "immature", (
+        f"Only {maturity:.1%} of this window's misses should be in by now, and it takes "
+        f"{MIN_MATURITY:.0%} to project from."
+    )
 
 
 def _rows(values: Floats) -> list[Any]:

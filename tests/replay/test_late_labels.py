@@ -176,6 +176,17 @@ def test_history_teaches_a_stored_monitor_its_delays(replay, exists):
             assert set(monitor.slices()) == {("east",), ("west",)}
 
 
+def test_a_replay_and_its_stored_monitor_agree_when_the_labels_end_early(replay):
+    payments, labels = chargebacks(days=9, a_day=170)
+    labels = labels[labels.reported_at < payments.time.max() - 1.5 * DAY]
+    shift = int(datetime.now(UTC).timestamp()) - payments.time.max()
+    payments.time += shift
+    labels = labels.assign(reported_at=labels.reported_at + shift)
+    result = replay.json(csv(payments), *REPORTED, "--window", "4d", *STORED, labels=csv(labels))
+    with se.Monitor.open("fraud", STORE) as monitor:
+        assert monitor.snapshot("4d").recall == pytest.approx(result["window"]["recall"], abs=5e-4)
+
+
 class TestLabels:
     @pytest.fixture
     def monitor(self, replay):

@@ -38,6 +38,8 @@ class Trials:
     """The factor by which daily and weekly cycles multiply each cohort's odds."""
     sizes: Floats | float = 1.0
     """How many of the `misses` each label behind them makes up, where labels differ in weight."""
+    clumping: float = 1.0
+    """How many trials it takes to carry the evidence of one, as misses are reported together."""
 
     def with_cycles(self, starts: Floats, ends: Floats) -> "Trials":
         excess, exposure = self.misses - self.hits * self.extra, self.hits * self.ratio
@@ -114,7 +116,7 @@ class Trials:
             found = np.where(found > CLEAR_DISPERSION, found, 1)[:, None]
             is_slowed = (self.ages >= length) | (length == self.lengths[-1])
             dispersion[:, is_slowed] = np.maximum(dispersion[:, is_slowed], found)
-        return np.asarray(dispersion.clip(min=1))
+        return np.asarray(dispersion.clip(min=self.clumping))
 
 
 def worse_odds(odds: Floats) -> list[Floats]:

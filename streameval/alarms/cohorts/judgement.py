@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.alarms.cohorts.evidence import Trials, worse_odds
 from streameval.alarms.cohorts.records import CohortTest, Opening, Record
+from streameval.alarms.cohorts.reported import ReportedLabelling
 from streameval.alarms.falls import Split
 from streameval.feedback.arrays import Cohorts, Floats
 
@@ -15,7 +16,10 @@ LUCK = 1.7  # standard errors by which a learnt reference may be too good
 
 
 class Judgement:
-    """Weighs one alarm's evidence. `keys` has the slice id and class of each row of `trials`."""
+    """Weighs one alarm's evidence. `keys` has the slice id and class of each row of `trials`.
+
+    With `reports`, a fall opens the alarm only once faster reports cannot explain it.
+    """
 
     def __init__(
         self,
@@ -24,8 +28,11 @@ class Judgement:
         trials: Trials,
         cohorts: Cohorts,
         now: float,
+        reports: ReportedLabelling | None = None,
     ) -> None:
-        alarm = kept.settings
+        alarm, self._reports = kept.settings, reports
+        self.doubted: list[tuple[int, int]] = []
+        """The keys that `changes` has held back."""
         if alarm.tolerance is None:
             trials = trials.with_cycles(cohorts.starts, cohorts.ends)
         self._alarm, self._keys, self._trials, self._now = alarm, keys, trials, now
@@ -69,7 +76,12 @@ class Judgement:
         fall, since = self._trials.evidence(
             acceptable, worse_odds(acceptable), self._is_start, limit
         )
-        for row in np.flatnonzero((fall >= 1) & ~is_open & ~np.isnan(self.references)).tolist():
+        has_fallen = (fall >= 1) & ~is_open & ~np.isnan(self.references)
+        if self._reports is not None and has_fallen.any():
+            is_doubted = has_fallen & ~self._is_confirmed(self._reports, acceptable, since)
+            self.doubted = [self._keys[row] for row in np.flatnonzero(is_doubted).tolist()]
+            has_fallen &= ~is_doubted
+        for row in np.flatnonzero(has_fallen).tolist():
             numbers = self._starts[since[row]], self._now, references[row], self._errors[row]
             yield self._keys[row], Opening(*map(float, numbers))
         if is_open.any():
@@ -81,6 +93,21 @@ class Judgement:
             for row in np.flatnonzero((back >= 1) & is_open).tolist():
                 ended = {"until": float(self._starts[until[row]]), "closed_at": self._now}
                 yield self._keys[row], self._records[row].history[-1]._replace(**ended)
+
+    def _is_confirmed(
+        self, reports: ReportedLabelling, acceptable: Floats, since: Floats
+    ) -> Floats:
+        """By row: whether hits were lost too, or the evidence would survive faster reports."""
+        classes = list(dict.fromkeys(index for _, index in self._keys))
+        is_during = np.arange(len(self._starts)) >= since[:, None]
+        is_before = self._is_healthy & ~is_during
+        fall, _ = reports.if_faster(self._trials, classes).evidence(
+            acceptable,
+            worse_odds(acceptable),
+            self._is_start,
+            self._alarm.positives_per_false_alarm,
+        )
+        return (fall >= 1) | reports.has_lost_hits(self._trials, classes, is_before, is_during)
 
     def _dips(self, references: Floats) -> Floats | float:
         """The factor by which a recurring dip takes the odds past those of the reference."""

@@ -7,7 +7,6 @@ import numpy as np
 from streameval.alarms.cohorts.evidence import Trials
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
-from streameval.feedback.maturity import Maturity
 from streameval.feedback.projection import cell_weights
 from streameval.feedback.sampled import review_scales
 from streameval.feedback.strata import Tilt
@@ -27,8 +26,6 @@ class Labelling:
         self._labels = labels[:, :, :scopes]
         self._predictions = cohorts.predictions[:, :scopes]
         self._rates = rates[:, :scopes].clip(min=LEAST_RATE)
-        self._silent: tuple[Floats, Floats] | None = None
-        """Under "reported": the predictions that a label can reach, and the join's weights."""
         self._sizes: Floats | None = None
         """Under a draw: like the labels, the size of each among them."""
 
@@ -38,7 +35,7 @@ class Labelling:
         predictions = self._predictions[:, 0].sum(axis=-1)
         is_common = predictions > 0.01 * predictions.sum() * (len(predictions) > 2)
         labelled = self._labels[:, :, 0].sum(axis=(0, -1))
-        return bool(is_common.any() and (self._silent is not None or labelled[is_common].all()))
+        return bool(is_common.any() and labelled[is_common].all())
 
     @classmethod
     def sampled(
@@ -47,7 +44,7 @@ class Labelling:
         """Of the first so many scopes. Where there are slices, the whole is their weighted sum."""
         labels, predictions = cohorts.weighted.copy(), cohorts.predictions
         typical_weight = (
-            _drawn_weights(cohorts, positive) if cohorts.is_drawn else _join_weights(cohorts)
+            _drawn_weights(cohorts, positive) if cohorts.is_drawn else join_weights(cohorts)
         )
         weight = typical_weight[..., None] * np.ones_like(predictions)
         if predictions.shape[1] > 1:
@@ -71,19 +68,6 @@ class Labelling:
             labelling._sizes = share(
                 squared, weighted.round(3) * typical_weight[:, :scopes, None], 1
             )
-        return labelling
-
-    @classmethod
-    def reported(cls, cohorts: Cohorts, scopes: int, maturity: Maturity) -> "Labelling":
-        shares = maturity.of(cohorts.starts, cohorts.ends)[:, None]
-        # Labels that come with their predictions are in at once. Their share is taken over all
-        # classes, as a class's own would depend on the hits.
-        known = cohorts.matrix(layout.KNOWN).sum(axis=0)
-        at_once = share(known.sum(axis=0), known.sum(axis=0) + cohorts.joined.sum(axis=0))
-        weight = _join_weights(cohorts)[..., None]
-        rates = (shares + (1 - shares) * at_once) / weight
-        labelling = cls(cohorts, cohorts.weighted / weight, rates, scopes)
-        labelling._silent = ((cohorts.joined + known) / weight)[:, :scopes], weight[:, :scopes]
         return labelling
 
     def trials(self, figure: str, classes: Sequence[int], now: float) -> Trials:
@@ -121,15 +105,10 @@ class Labelling:
         return self._labels[watched].sum(axis=1) - hits, miss_rates / self._rates[watched], 0.0
 
     def _precision(self, watched: list[int], hits: Floats) -> tuple[Floats | float, ...]:
-        if self._silent is None:
-            return self._labels[:, watched].sum(axis=0) - hits, 1.0, 0.0
-        # A hit that has yet to be reported looks like a miss.
-        flagged, weight = (each[watched] for each in self._silent)
-        rates = (self._rates[watched] * weight).clip(1e-4, 1)
-        return (flagged - hits).clip(min=0), 1 / rates, (1 - rates) / rates
+        return self._labels[:, watched].sum(axis=0) - hits, 1.0, 0.0
 
 
-def _join_weights(cohorts: Cohorts) -> Floats:
+def join_weights(cohorts: Cohorts) -> Floats:
     """By class and scope, how many ids a label stands for, where the join has kept a sample."""
     if not cohorts.has(layout.EXTRA_WEIGHT):
         return np.ones(cohorts.predictions.shape[:2])

@@ -32,6 +32,15 @@ _WARNINGS = {
     "no_hits": 'No flagged positive has been reported. With feedback="reported", those must get '
     "labels too.",
     "unreviewed": "Most of the predictions that were drawn for review are getting no label.",
+    "unaudited": "A slice of flagged predictions has neither ids nor labels, so the figures are "
+    "unknown. Audit a random sample of it.",
+    "unconfirmed_top": "The highest scores are seldom confirmed. If they are blocked, recall and "
+    "precision are far too low. Give them a slice of their own, and audit a random sample.",
+    "reports_stalled": "Reports that were due have not come. Check their feed.",
+    "report_speed": "Misses are reported faster or more slowly than they were, which moves recall "
+    "until the new delays are learnt.",
+    "possible_fall": "More misses are reported than the hits allow for. Either recall has fallen, "
+    "as in an attack that the model does not see, or reports are coming faster.",
 }
 
 
