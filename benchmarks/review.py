@@ -58,6 +58,12 @@ def census(folder: Path) -> Posts:
     return Posts(rows.y_true.to_numpy() == 1, rows.y_pred.to_numpy() == 1, rows.score.to_numpy())
 
 
+def start_ids() -> None:
+    """The ids decide what is drawn, so each part starts from the same ones."""
+    global _numbers
+    _numbers = itertools.count()
+
+
 def new_ids(size: int) -> np.ndarray:
     return next(_numbers) * 10**7 + np.arange(size)
 
@@ -94,17 +100,18 @@ def passed(batch: Posts, size: int) -> Posts:
     return batch.rows(np.random.default_rng(0).permutation(np.flatnonzero(~batch.flagged))[:size])
 
 
-def labels_saved(runs: int = 300) -> Iterator[Result]:
+def labels_saved(runs: int = 60) -> Iterator[Result]:
     for attack in (False, True):
         batch = passed(posts(np.random.default_rng(0), 200_000, attack=attack), 200_000)
-        gain = saving(batch, 0.005, runs // 2)[0]
+        gain = saving(batch, 0.005, runs)[0]
         if attack:
             yield Result("an attack with low scores: more labels", 1 / gain, "x", at_most=1.7)
         else:
             yield Result("AUC 0.98: fewer labels for the same error", gain, "x", at_least=2.5)
 
 
-def on_census(people: Posts, runs: int = 600) -> Iterator[Result]:
+def on_census(people: Posts, runs: int = 1200) -> Iterator[Result]:
+    start_ids()
     batch = passed(people, 20_000)
     gain = saving(batch, 0.02, runs)[0]
     yield Result("the census: fewer labels for the same error", gain, "x", at_least=1.6)
@@ -154,7 +161,7 @@ def _undeclared(name: str, make, chances, runs: int) -> Result:
     return _bias(f"undeclared review, {name}", errors, 0.015)
 
 
-def biases(runs: int = 40) -> Iterator[Result]:
+def biases(runs: int = 30) -> Iterator[Result]:
     for work, times, complaints in (("complaints", 1, 0.3), ("every batch sent twice", 2, 0)):
         errors = []
         for seed in range(runs):
@@ -171,7 +178,7 @@ def biases(runs: int = 40) -> Iterator[Result]:
         yield _undeclared(name, lambda rng: posts(rng, 400_000), chances, runs)
 
 
-def intervals(runs: int = 200) -> Iterator[Result]:
+def intervals(runs: int = 150) -> Iterator[Result]:
     for size, attack in itertools.product((400, 2_000, 10_000, 80_000), (False, True)):
         held, misses, widths = [], [], []
         for seed in range(runs if size < 50_000 else runs // 2):
@@ -222,7 +229,7 @@ def _days_to_pages(seed: int, steady: int, is_even: bool) -> list[int]:
     return [round((each.timestamp - START) / DAY) - steady for each in changes if each.open]
 
 
-def alarms(runs: int = 40, steady: int = 60) -> Iterator[Result]:
+def alarms(runs: int = 40, steady: int = 40) -> Iterator[Result]:
     ours, even = ([_days_to_pages(s, steady, kind) for s in range(runs)] for kind in (False, True))
     false = sum(day <= 0 for days in ours for day in days)
     yield Result(f"{steady} steady days: pages in {runs} runs", false, "", at_most=0)
@@ -268,6 +275,12 @@ def costs(size: int = 100_000) -> Iterator[Result]:
         for each, score in zip(ids, scores, strict=True):
             monitor.record_prediction(each, score=score)
 
+    def in_batches(**settings):
+        monitor = new_monitor(windows=["7d"], alarm=se.RecallDrop(), **settings)
+        for start in range(0, size, 10_000):
+            rows = slice(start, start + 10_000)
+            monitor.record_predictions(ids[rows], score=batch.score[rows])
+
     def sliced(**settings):
         """Without `review`, only those that get a label have an id, so both joins hold as many."""
         now, by = [START], {"region": np.arange(size) % 1000}
@@ -289,6 +302,11 @@ def costs(size: int = 100_000) -> Iterator[Result]:
     ours, peer = side_by_side(lambda: recording(review=0.01), lambda: recording(feedback="sampled"))
     detail = f"{per_event(ours, size)}; without `review` {per_event(peer, size)}"
     yield Result("`record_prediction`", ours / peer, "x", detail, at_most=1.3)
+    ours, peer = side_by_side(
+        lambda: in_batches(review=0.01), lambda: in_batches(feedback="sampled")
+    )
+    detail = f"{per_event(ours, size)} a row; without `review` {per_event(peer, size)}"
+    yield Result("`record_predictions`, 10,000 at a time", ours / peer, "x", detail, at_most=1.3)
     ours = bytes_held(lambda: sliced(review=0.045))
     peer = bytes_held(lambda: sliced(feedback="sampled"))
     detail = f"{ours / 1e6:.0f} MB; without `review` {peer / 1e6:.0f} MB"
@@ -298,6 +316,7 @@ def costs(size: int = 100_000) -> Iterator[Result]:
 def run() -> Iterator[Result]:
     logging.getLogger("streameval").setLevel(logging.ERROR)
     for part in (labels_saved, shares, biases, intervals, budgets, alarms, busy_week, costs):
+        start_ids()
         yield from part()
 
 

@@ -1,6 +1,5 @@
 """The monitor chooses what to review."""
 
-import itertools
 import math
 import pickle
 
@@ -8,15 +7,15 @@ import numpy as np
 import pytest
 
 import streameval as se
-from benchmarks.review import RECALL, new_ids, posts, reviewed
+from benchmarks.review import RECALL, new_ids, posts, reviewed, start_ids
 from tests.support import books, sample
 
 DAY = 86_400
 
 
 @pytest.fixture(autouse=True)
-def _same_ids_in_every_run(monkeypatch):
-    monkeypatch.setattr("benchmarks.review._numbers", itertools.count())
+def _same_ids_in_every_run():
+    start_ids()
 
 
 def some_posts(size, seed=0, **settings):

@@ -107,7 +107,7 @@ class StoredMonitor:
     def marked(self, events: list[Event]) -> list[Event]:
         """The events, once a monitor that chooses what to review has drawn from them."""
         draw = self.monitor._draw
-        return events if draw is None else list(chain(*draw.marked(lambda: [events])))
+        return events if draw is None else list(chain(*draw.marked(lambda: [events], True)))
 
     def flush(self) -> None:
         self._patiently(self.backend.flush)

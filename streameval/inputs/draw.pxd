@@ -26,7 +26,7 @@ cdef class Draw(Sink):
     cpdef record_all(self, list events)
     cpdef bint is_drawn(self, Event event) except -1
     @cython.locals(answers=list, events=list, event=Event)
-    cpdef list are_drawn(self, chunks)
+    cpdef list are_drawn(self, chunks, bint has_scores)
     @cython.locals(event=Event)
     cdef _mark_all(self, list events)
     cdef inline int _mark(self, Event event) except -1

@@ -73,9 +73,9 @@ class Draw(Sink):
         if self.block_size >= self.block_limit:
             self._learn((events,))
 
-    def marked(self, chunks: Chunks) -> Iterator[list[Event]]:
+    def marked(self, chunks: Chunks, has_scores: bool) -> Iterator[list[Event]]:
         """A large batch's events, marked, for the caller to record."""
-        self._prime(chunks())
+        self._prime(chunks() if has_scores else ())
         for events in chunks():
             self._mark_all(events)
             yield events
@@ -86,8 +86,8 @@ class Draw(Sink):
         """What `record` decides for a prediction."""
         return not self._flags(event, False) & marks.UNDRAWN
 
-    def are_drawn(self, chunks: Chunks) -> list[bool]:
-        self._prime(chunks())
+    def are_drawn(self, chunks: Chunks, has_scores: bool) -> list[bool]:
+        self._prime(chunks() if has_scores else ())
         answers = []
         for events in chunks():
             for event in events:

@@ -93,7 +93,10 @@ class BatchRecorder:
         if batch.common.kind == codes.UPDATE and state is not None:
             _count(batch, state, self._encoder.shadows.name)
         else:
-            events = batch.events() if self._draw is None else self._draw.marked(batch.events)
+            if self._draw is None or batch.common.kind == codes.UPDATE:
+                events = batch.events()
+            else:
+                events = self._draw.marked(batch.events, batch.scores is not None)
             chunks = chain(events, [[self._release(group)]] if group else [])
             self._backend.record_batch(chunks, may_wait=may_wait and batch.size > EVENTS_AT_A_TIME)
 
@@ -121,10 +124,10 @@ class BatchRecorder:
         batch.read(ids, None, y_pred, score, amount, timestamp, by)
         if batch.size <= FEW_ROWS:
             chunks = [batch.one_by_one(0, batch.size)]
-            return np.array(self._draw.are_drawn(chunks.__iter__), bool)
+            return np.array(self._draw.are_drawn(chunks.__iter__, score is not None), bool)
         batch.encode_columns()
         batch.carry_shadows()
-        return np.array(self._draw.are_drawn(batch.events), bool)
+        return np.array(self._draw.are_drawn(batch.events, score is not None), bool)
 
     def _release(self, group: int) -> Event:
         now = self._encoder.clock.latest
