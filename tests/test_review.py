@@ -238,6 +238,34 @@ class TestFigures:
         assert monitor.snapshot().alarm_open
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "reference"),
+    [("even", "drawn", None), ("drawn", "even", None), ("borderline", "drawn", RECALL)],
+)
+def test_the_alarm_lives_through_a_change_of_review(
+    new_monitor, tmp_path, clock, before, after, reference
+):
+    def serve(kind, days, rise=1):
+        settings = {"review": 0.03} if kind == "drawn" else {"feedback": "sampled"}
+        store = f"sqlite:///{tmp_path}/store"
+        with new_monitor(store=store, alarm=se.RecallDrop(reference), **settings) as monitor:
+            for day in days:
+                clock.advance(DAY)
+                batch = some_posts(4000, day, rise=rise)
+                chosen = batch.score > (0.2 if kind == "borderline" else 1)
+                chosen |= batch.flagged | (np.random.default_rng(day + 99).random(4000) < 0.1)
+                if kind == "drawn":
+                    reviewed(monitor, batch)
+                else:
+                    truths = np.where(chosen, batch.truth, np.nan)
+                    monitor.update_many(truths, batch.flagged, score=batch.score)
+                monitor.flush()
+            return monitor.incidents()
+
+    assert serve(before, range(12)) == serve(after, [12]) == []
+    assert serve(after, range(13, 19), rise=2.5)
+
+
 class TestUndeclaredReview:
     def record(self, monitor, lowest_rate, by=None):
         batch, rng = some_posts(100_000), np.random.default_rng(1)

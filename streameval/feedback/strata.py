@@ -24,6 +24,14 @@ class Tilt(NamedTuple):
     """Whether some scores are clearly never reviewed, so that the correction falls short."""
 
 
+class Regimes(NamedTuple):
+    """By cohort, how labels were chosen in a monitor that has had `review` at some time."""
+
+    is_drawn: Floats
+    is_biased: Floats
+    """From before a draw, when review followed the score. Its tilt can no longer be told apart."""
+
+
 def score_tilt(
     cohorts: Cohorts, positive: int, counts: Floats | None, extras: Floats | None
 ) -> Tilt | None:

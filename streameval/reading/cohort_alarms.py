@@ -146,8 +146,8 @@ def _labelling(moment: Moment, slice_ids: Sequence[int]) -> tuple[Labelling, Coh
     """Over all time, of the whole and then of all the slices or none."""
     if not isinstance(moment, ReportedMoment):
         cohorts = moment.cohorts(None, moment.slice_ids)
-        tilt = None if cohorts.is_drawn else moment.tilt(None)
-        return Labelling.sampled(cohorts, 1 + len(slice_ids), moment.positive, tilt), cohorts
+        choice = moment.regimes() or moment.tilt(None)
+        return Labelling.sampled(cohorts, 1 + len(slice_ids), moment.positive, choice), cohorts
     loaded = slice_ids or moment.needed_slices
     cohorts, speeds = moment.cohorts(None, loaded), moment.speeds(loaded)
     scopes = 1 + len(slice_ids)

@@ -15,7 +15,7 @@ from streameval.feedback.arrays import Cohorts, Floats, aligned
 from streameval.feedback.curves import split_scores
 from streameval.feedback.delays import NEVER
 from streameval.feedback.maturity import Maturity
-from streameval.feedback.strata import Tilt, score_tilt, slices_are_even
+from streameval.feedback.strata import Regimes, Tilt, score_tilt, slices_are_even
 from streameval.feedback.tables import FeedbackSettings, FeedbackTables, ScopeTables
 from streameval.reading.projected_window import Unknown
 
@@ -103,28 +103,41 @@ class Moment:
     @cached_property
     def follows_score(self) -> bool:
         """Whether review that was not drawn has lately followed the score within slices."""
-        reviews = self._reviews()
-        return reviews is not None and warnings.follows_score(reviews)
+        return self._followed_score(32 * 86_400)
+
+    def regimes(self) -> Regimes | None:
+        """Of the cohorts for all time, if `review` has drawn any."""
+        cohorts = self.cohorts(None, self.slice_ids)
+        if not cohorts.is_drawn:
+            return None
+        _, starts, ends = self._draws
+        is_drawn = (starts[:, None] <= cohorts.starts) & (cohorts.starts < ends[:, None])
+        is_drawn = is_drawn[self._draws[0][:2, 0].any(axis=0)].any(axis=0)
+        is_earlier = ~is_drawn & (cohorts.starts < self.tables.last_draw)
+        return Regimes(is_drawn, is_earlier & self._followed_score(None))
+
+    @cached_property
+    def _draws(self) -> tuple[Floats, Floats, Floats]:
+        with self._lock:
+            draws = self.tables.draws.copy()
+        draws.widen(draws.step)
+        return aligned(draws, self.now)
 
     def unreviewed(self) -> str | None:
         """A sentence, if the drawn predictions are getting no labels."""
-        with self._lock:
-            draws = self.tables.draws.copy()
-        if not draws.columns:
+        if not self.tables.draws.columns:
             return None
-        sums, _, ends = aligned(draws, self.now)
+        sums, _, ends = self._draws
         return warnings.unreviewed(sums[:, 0], self.now - ends, self._settings.timeout)
 
-    def _reviews(self) -> Floats | None:
-        """Predictions and labels by score, in a row for each slice."""
+    def _followed_score(self, span: float | None) -> bool:
         if not self.tables.whole.reviews.columns:
-            return None
+            return False
         with self._lock:
             whole = self.tables.whole.reviews.copy()
             parts = [self.tables.scope(slice_id).reviews for slice_id in self.slice_ids]
-        sums = aligned(whole, self.now, 32 * 86_400, parts, self._lock)[0].sum(axis=-1).T
-        sums = sums[1:] if parts else sums
-        return sums if sums.shape[1] > 1 else None
+        sums = aligned(whole, self.now, span, parts, self._lock)[0].sum(axis=-1).T
+        return warnings.follows_score(sums[1:] if parts else sums)
 
     def obstacle(self) -> Unknown | None:
         """Why reports cannot be projected yet, if they cannot."""

@@ -9,7 +9,7 @@ from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.projection import cell_weights
 from streameval.feedback.sampled import review_scales
-from streameval.feedback.strata import Tilt
+from streameval.feedback.strata import Regimes, Tilt
 
 NEIGHBOURS = 5  # a small cohort's label rate is helped out by so many predictions of its neighbours
 LEAST_RATE = 1e-9
@@ -39,23 +39,25 @@ class Labelling:
 
     @classmethod
     def sampled(
-        cls, cohorts: Cohorts, scopes: int, positive: int, tilt: Tilt | None
+        cls, cohorts: Cohorts, scopes: int, positive: int, choice: Tilt | Regimes | None
     ) -> "Labelling":
         """Of the first so many scopes. Where there are slices, the whole is their weighted sum."""
         labels, predictions = cohorts.weighted.copy(), cohorts.predictions
-        typical_weight = (
-            _drawn_weights(cohorts, positive) if cohorts.is_drawn else join_weights(cohorts)
-        )
-        weight = typical_weight[..., None] * np.ones_like(predictions)
+        typical_weight = _typical_weights(cohorts, positive, choice)
+        weight = typical_weight * np.ones_like(predictions)
         if predictions.shape[1] > 1:
             scales, is_scarce = review_scales(cohorts)
             scales = np.where(is_scarce[..., None], scales[:, :1], scales)[:, 1:]
             labels[:, :, 0] = np.einsum("tksc,ksc->tkc", labels[:, :, 1:], scales)
             typical = np.einsum("ksc,ksc->kc", predictions[:, 1:], scales)
             weight[:, 0] *= share(_smoothed(typical), _smoothed(predictions[:, 0]), 1).clip(min=1)
-        if tilt:
-            labels[:, :, 0] *= np.where(tilt.applies, tilt.cells, 1)[..., None]
-            weight[:, 0] *= np.where(tilt.applies, tilt.weights[positive].clip(min=1), 1)[:, None]
+        if isinstance(choice, Tilt):
+            labels[:, :, 0] *= np.where(choice.applies, choice.cells, 1)[..., None]
+            weight[:, 0] *= np.where(choice.applies, choice.weights[positive], 1).clip(min=1)[
+                :, None
+            ]
+        elif choice:
+            labels[..., choice.is_biased] = 0
         labels, predictions = (labels / weight)[:, :, :scopes], predictions[:, :scopes]
         labelled = labels.sum(axis=0)
         nearby = share(_smoothed(labelled), _smoothed(predictions), 1)
@@ -65,9 +67,7 @@ class Labelling:
             squared, weighted = (
                 each[:, :, :scopes] for each in (cohorts.squared, cohorts.weighted)
             )
-            labelling._sizes = share(
-                squared, weighted.round(3) * typical_weight[:, :scopes, None], 1
-            )
+            labelling._sizes = share(squared, weighted.round(3) * typical_weight[:, :scopes], 1)
         return labelling
 
     def trials(self, figure: str, classes: Sequence[int], now: float) -> Trials:
@@ -118,6 +118,17 @@ def join_weights(cohorts: Cohorts) -> Floats:
     )
     means = share(squared.cumsum(axis=-1), weighted.cumsum(axis=-1) + 10)
     return np.asarray(means.max(axis=-1).clip(min=1))
+
+
+def _typical_weights(cohorts: Cohorts, positive: int, choice: Tilt | Regimes | None) -> Floats:
+    """By class, scope and cohort, the weight of a label that counts as one trial."""
+    if not isinstance(choice, Regimes) or not choice.is_drawn.any():
+        return join_weights(cohorts)[..., None]
+    weights = _drawn_weights(cohorts.during(choice.is_drawn), positive)[..., None]
+    if choice.is_drawn.all():
+        return weights
+    others = join_weights(cohorts.during(~choice.is_drawn))[..., None]
+    return np.where(choice.is_drawn, weights, others)
 
 
 def _drawn_weights(cohorts: Cohorts, positive: int) -> Floats:
