@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from streameval.ingest.destination import StoredMonitor
 from streameval.ingest.events import Encoded, EventReader
 from streameval.replay.errors import ReplayError
 
-MAX_MESSAGES = 16_384  # at a time
+MAX_MESSAGES = 65_536  # at a time
 TICK = 0.2  # seconds
 REQUEST_SECONDS = 2
 DEFAULTS = {
@@ -52,6 +53,7 @@ class KafkaSource:
         )
         self._next: dict[Partition, int] = {}  # where the next messages follow on from
         self._cluster = ""
+        self._busy_partitions = 1  # each gets writes of its own, which should be full
         try:
             self._consumer = Consumer(settings | {"error_cb": self._report})
         except KafkaException as error:
@@ -63,8 +65,8 @@ class KafkaSource:
             self._consumer.subscribe(list(topics), on_assign=self._on_assign)
             while not self._destination.is_stopping:
                 self._reader.keep_up()
-                size = min(self._destination.backend.max_ids, MAX_MESSAGES)
-                self._record(self._consumer.consume(size, TICK))
+                size = self._destination.backend.max_ids * self._busy_partitions
+                self._record(self._consumer.consume(min(size, MAX_MESSAGES), TICK))
             self._stored()
         except KafkaException as error:
             raise ReplayError(f"Kafka cannot be used: {error.args[0].str()}") from None
@@ -118,12 +120,27 @@ class KafkaSource:
         sent_at = np.array([message.timestamp()[1] for message in messages], np.float64) / 1000
         sent_at = np.where(sent_at > 0, np.minimum(sent_at, time.time()), np.nan)
         tables = self._reader.json.read([message.value() for message in messages], 0)
-        encoded, offsets, start = self._reader.encode(tables, sent_at), self._stored(), 0
-        for partition, own in by_partition.items():
-            span = slice(start, start := start + len(own))
-            self._write(partition, offsets.get(self._source(partition)), positions, span, encoded)
-        for partition in self._next.keys() - by_partition.keys():
-            self._follows_on(partition, offsets.get(self._source(partition)))
+        encoded, size = self._reader.encode(tables, sent_at), self._destination.backend.max_ids
+        self._busy_partitions = max(len(by_partition), 1)
+        bounds = pairwise(accumulate(map(len, by_partition.values()), initial=0))
+        unwritten = {key: range(*each) for key, each in zip(by_partition, bounds, strict=True)}
+        while True:  # a partition's write waits for the outcome of its last
+            offsets = self._stored()
+            for partition in self._next.keys() | unwritten.keys():
+                stored, rows = offsets.get(self._source(partition)), unwritten.pop(partition, None)
+                if not self._follows_on(partition, stored) or not rows:
+                    continue
+                if len(turns := np.flatnonzero(np.diff(positions[rows.start : rows.stop]) <= 0)):
+                    # The reading began anew, after a rebalance or a reset.
+                    self._seek(partition, int(positions[rows[turns[0] + 1]]))
+                    rows = rows[: turns[0] + 1]
+                self._write(partition, stored, positions, rows[:size], encoded)
+                if rows[size:]:
+                    unwritten[partition] = rows[size:]
+            if not unwritten:
+                break
+        if messages:
+            self._destination.backend.refresh()  # starts the last writes, without waiting for them
 
     def _follows_on(self, partition: Partition, stored: Offset | None) -> bool:
         """If the store lacks messages that were read, goes back for them.
@@ -140,15 +157,10 @@ class KafkaSource:
         partition: Partition,
         stored: Offset | None,
         positions: Any,
-        span: slice,
+        span: range,
         encoded: Encoded,
     ) -> None:
-        if not self._follows_on(partition, stored):
-            return
         start, stop = span.start, span.stop
-        if len(turns := np.flatnonzero(np.diff(positions[span]) <= 0)):  # the reading began anew
-            stop = start + int(turns[0]) + 1
-            self._seek(partition, int(positions[stop]))
         if stored and not self._was_reset(partition, stored.position, int(positions[start])):
             start += int(np.searchsorted(positions[start:stop], stored.position))
         if start == stop:  # another consumer has counted them all
