@@ -313,7 +313,8 @@ class Monitor(BaseMonitor):
         alarm: An alarm such as `RecallDrop()`, or a list with at most one of each kind.
         on_alarm: Called with an `AlarmChange` when the alarm opens or closes. Keep it quick.
         notify: Apprise URLs, each of which gets one message when an alarm opens or closes.
-        store: `"sqlite:///PATH"` or `"redis://..."`, to share state and survive restarts.
+        store: `"sqlite:///PATH"`, `"redis://..."` or `"postgresql://..."`, to share state and
+            survive restarts.
         label_timeout: How long a prediction waits for its label, or a label for its prediction.
         max_pending: The most predictions that wait; likewise labels, and ids known as matched.
         max_slices: Past this many, new values fall into the slice `"__other__"`.

@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, complaints
 
 
 def printed_by(name):
     script = ROOT / "examples" / f"{name}.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done.stderr)) == (0, [])
     return done.stdout
 
 

@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--store",
         metavar="URL",
-        help=f"sqlite:///PATH or redis://...; to keep a password out of `ps`, set {STORE_VARIABLE}",
+        help="sqlite:///PATH, redis://... or postgresql://...; "
+        f"to keep a password out of `ps`, set {STORE_VARIABLE}",
     )
     parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
     parser.add_argument("--addr", default="127.0.0.1", help="default: %(default)s")

@@ -17,7 +17,11 @@ NOTIFY_VARIABLE = "STREAMEVAL_NOTIFY"
 
 def add_store_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the stored monitor").add_argument
-    add("--store", metavar="URL", help=f"sqlite:///PATH or redis://...; or set {STORE_VARIABLE}")
+    add(
+        "--store",
+        metavar="URL",
+        help=f"sqlite:///PATH, redis://... or postgresql://...; or set {STORE_VARIABLE}",
+    )
     add("--model", metavar="NAME", help="the monitor's name")
 
 
