@@ -9,7 +9,7 @@ import streameval
 
 TOPICS = (
     *("recording", "batches", "windows", "scores", "slices"),
-    *("alarm", "alarm_traffic", "diagnosis", "feedback", "review", "comparing"),
+    *("alarm", "alarm_traffic", "diagnosis", "feedback", "reports", "review", "comparing"),
     *("stores", "fleet", "replay", "ingest", "spark", "release"),
 )
 PEERS = ("numpy", "river", "prometheus-client", "scikit-learn", "pandas", "redis", "pyspark")

@@ -22,6 +22,8 @@ from benchmarks.reports import (
 )
 from benchmarks.scenarios import DAY, START, Playback
 from streameval.feedback import arrivals
+from streameval.feedback.warnings import WARNINGS
+from streameval.prometheus.rules import label_alerts
 from tests.support import ROOT, sample
 from tests.test_docs import snippets
 from tests.test_feedback import REPORTED, covers, played, quick_reports
@@ -230,3 +232,9 @@ def test_traffic_that_stops_is_no_stall(new_monitor, clock, minutes):
         clock.advance(wait)
         snapshot = monitor.snapshot()
         assert (snapshot.recall, snapshot.notes) == (pytest.approx(0.8, abs=0.002), ())
+
+
+def test_every_warning_has_a_text_in_the_alert_and_a_row_in_the_runbook():
+    runbook = (ROOT / "docs/runbook.md").read_text("utf-8")
+    assert set(label_alerts._WARNINGS) == set(WARNINGS)
+    assert [reason for reason in WARNINGS if f"| `{reason}` |" not in runbook] == []

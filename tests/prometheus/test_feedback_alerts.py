@@ -78,6 +78,8 @@ def test_corrections_are_not_a_silence():
         "uneven_by_score": 'Review follows the score, in a way that feedback="sampled" cannot '
         "correct. Let the monitor choose what to review, with review=.",
         "unreviewed": "Most of the predictions that were drawn for review are getting no label.",
+        "possible_fall": "More misses are reported than the hits allow for. Either recall has "
+        "fallen, as in an attack that the model does not see, or reports are coming faster.",
         "all_labelled": 'Every prediction has a label. With feedback="sampled", the unreviewed '
         "predictions must be recorded too.",
         "no_hits": 'No flagged positive has been reported. With feedback="reported", those must '

@@ -114,7 +114,8 @@ def _state(queries: Queries) -> PanelRow:
             "Unknown window",
             "With feedback, why the window has no honest figures. no_history: no prediction is a "
             "whole timeout old. immature: too few misses are in. window_too_short: choose a longer "
-            "one. no_hits: no flagged positive is reported. no_labels: a predicted class has none.",
+            "one. no_hits: no flagged positive is reported. no_labels: a predicted class has none. "
+            "unaudited: a slice of flagged predictions has neither ids nor labels.",
             "none",
             {"{{reason}}": queries.unknown_window()},
             empty="no",
