@@ -17,6 +17,7 @@ from tests.support import ROOT
 from tests.test_layers import FILES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", *sorted((ROOT / "docs/internals").glob("*.md"))]
 
 
 def snippets(page):
@@ -47,7 +48,7 @@ def test_a_modules_docstring_examples_run(module):
     assert not results.failed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")

@@ -1,4 +1,4 @@
-"""Finds the parts of the traffic that account for a fall. docs/diagnosis.md gives the method."""
+"""Finds the parts of the traffic that account for a fall. See docs/internals/alarm.md."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """A sequential test for a fall in the share of hits: a mixture of Shiryaev-Roberts statistics.
 
-Time is counted in trials, each a hit or a miss. docs/alarm.md gives the method.
+Time is counted in trials, each a hit or a miss. docs/internals/alarm.md gives the method.
 """
 
 from __future__ import annotations

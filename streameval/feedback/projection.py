@@ -1,4 +1,4 @@
-"""Counts as they will be once every label is in. docs/feedback.md gives the method."""
+"""Counts as they will be once every label is in. docs/internals/feedback.md gives the method."""
 
 from dataclasses import dataclass
 

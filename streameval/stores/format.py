@@ -1,4 +1,4 @@
-"""The byte layouts, versions and upgrades of what a store holds. docs/stores.md describes them.
+"""The byte layouts, versions and upgrades of what a store holds. See docs/internals/format.md.
 
 A store has a version, for its tables or keys, and so has each monitor in it, for its data.
 """
