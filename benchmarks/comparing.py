@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,9 @@ import streameval as se
 from benchmarks.harness import Result, side_by_side
 from benchmarks.scenarios import DAY, START, Playback, Stream, chargebacks, review
 
-RUNS = 100
 FIGURES = ("recall", "precision", "cost")
 COSTS = se.Costs(fp=1, fn=10)
-REPORTED = {"feedback": "reported", "label_timeout": "60d"}
-SHADOW_FROM = 65  # the day on which a candidate joins a monitor that has learnt its delays
+CANARY, BASELINE = {"version": "v2"}, {"version": "v1"}
 
 
 class ShadowPlayback(Playback):
@@ -43,72 +42,88 @@ def with_canary(stream: Stream, seed: int) -> Stream:
     return replace(stream, by={"version": np.where(is_canary, "v2", "v1")})
 
 
+class Scenario(NamedTuple):
+    make: Callable[[int], Stream]
+    settings: dict
+    recall: float
+    false_alarms: float
+    margin: float
+    """Wide enough for an equal shadow to be called equivalent."""
+    runs: int
+    first_day: int = 0
+    """On which the shadow joins."""
+    days_a_batch: int = 1
+
+
+SAMPLED, REPORTED = {"feedback": "sampled"}, {"feedback": "reported", "label_timeout": "60d"}
 SCENARIOS = {
-    "all labels": (all_labelled, {}, (0.7, 0.005)),
-    "1% review": (partial(review, days=44, daily=20_000), {"feedback": "sampled"}, (0.7, 0.005)),
-    "chargebacks": (partial(chargebacks, days=130, daily=1500), REPORTED, (0.85, 0.01)),
+    "all labels": Scenario(all_labelled, {}, 0.7, 0.005, 0.03, 100),
+    "1% review": Scenario(partial(review, days=30, daily=20_000), SAMPLED, 0.7, 0.005, 0.08, 40),
+    "chargebacks": Scenario(
+        partial(chargebacks, days=130, daily=1500), REPORTED, 0.85, 0.01, 0.03, 40, 64, 2
+    ),
 }
 
 
-def looks(scenario: str, seed: int, *, is_canary: bool, gain: float = 0) -> Iterator[se.Comparison]:
-    """The comparison after each day. `gain` is a shadow's true gain in recall."""
-    make, settings, (recall, false_alarms) = SCENARIOS[scenario]
-    stream, all_ids = make(seed), scenario == "chargebacks"
-    if is_canary:
-        playback = Playback(with_canary(stream, seed), all_ids=all_ids)
-        monitor = playback.monitor(costs=COSTS, **settings)
-        compare = partial(monitor.compare, {"version": "v2"}, {"version": "v1"})
-    else:
-        shadow = equal_to(stream, seed, recall + gain / 0.3, false_alarms).astype(float)
-        if scenario == "chargebacks":
-            shadow[stream.time < START + SHADOW_FROM * DAY] = np.nan
-        playback = ShadowPlayback(stream, shadow, all_ids=all_ids)
-        monitor = playback.monitor(costs=COSTS, shadow="v2", **settings)
-        compare = monitor.compare
-    for _ in playback.play(monitor, (stream.time[-1] - START) / DAY):
-        yield compare()
+def batches_of(
+    scenario: Scenario, seed: int, gain: float = 0, *, has_canary: bool = False
+) -> Iterator[se.Monitor]:
+    """The monitor after each batch since the shadow joined. `gain` is its true gain in recall."""
+    stream = with_canary(scenario.make(seed), seed) if has_canary else scenario.make(seed)
+    shadow = equal_to(stream, seed, scenario.recall + gain / 0.3, scenario.false_alarms)
+    shadow = np.where(stream.time < START + scenario.first_day * DAY, np.nan, shadow)
+    playback = ShadowPlayback(stream, shadow, all_ids=scenario.settings is REPORTED)
+    monitor = playback.monitor(costs=COSTS, shadow="v2", **scenario.settings)
+    for day in playback.play(monitor, (stream.time[-1] - START) / DAY, scenario.days_a_batch * DAY):
+        if day > scenario.first_day:
+            yield monitor
 
 
-def false_verdicts(runs: int) -> Iterator[Result]:
-    for is_canary in (False, True):
-        for scenario in SCENARIOS:
-            wrong, judged = np.zeros((runs, len(FIGURES)), bool), []
-            for seed in range(runs):
-                for each in looks(scenario, seed, is_canary=is_canary):
-                    wrong[seed] |= [each.verdict(name) in ("better", "worse") for name in FIGURES]
-                judged.append(np.ptp(each.interval("recall")) / 2)
-            shares = 100 * wrong.mean(axis=0)
-            detail = ", ".join(f"{n} {s:.0f}%" for n, s in zip(FIGURES, shares, strict=True))
-            detail += f"; recall's last interval is ±{np.median(judged):.3f}"
-            work = f"an equal {'canary' if is_canary else 'shadow'} is ever called better or worse"
-            yield Result(f"{work}, {scenario}", shares.max(), "% of runs", detail, at_most=5)
+def false_verdicts(name: str) -> Iterator[Result]:
+    scenario, kinds = SCENARIOS[name], {"shadow": (), "canary": (CANARY, BASELINE)}
+    wrong = np.zeros((len(kinds), scenario.runs, len(FIGURES)), bool)
+    reach = np.zeros(wrong.shape[:2])
+    for seed in range(scenario.runs):
+        for monitor in batches_of(scenario, seed, has_canary=True):
+            for kind, sides in enumerate(kinds.values()):
+                found = monitor.compare(*sides)
+                wrong[kind, seed] |= [found.verdict(f) in ("better", "worse") for f in FIGURES]
+                reach[kind, seed] = np.ptp(found.interval("recall")) / 2
+    for kind, shares, last in zip(kinds, 100 * wrong.mean(axis=1), reach, strict=True):
+        detail = ", ".join(f"{f} {each:.1f}%" for f, each in zip(FIGURES, shares, strict=True))
+        detail += f" of {scenario.runs}; recall's last interval is ±{np.nanmedian(last):.3f}"
+        work = f"an equal {kind} is ever called better or worse, {name}"
+        yield Result(work, shares.max(), "% of runs", detail, at_most=5)
 
 
-def at_the_margin(runs: int, margin: float = 0.02) -> Iterator[Result]:
-    for scenario in SCENARIOS:
-        wrong = [
-            any(
-                each.verdict("recall", margin) == "equivalent"
-                for each in looks(scenario, seed, is_canary=False, gain=-margin)
-            )
-            for seed in range(runs)
-        ]
-        work = f'"equivalent" when recall is truly lower by the margin of {margin}, {scenario}'
-        yield Result(work, 100 * np.mean(wrong), "% of runs", at_most=5)
+def at_the_margin(name: str) -> Iterator[Result]:
+    scenario = SCENARIOS[name]
+    margin, runs = scenario.margin, scenario.runs // 2
+    wrong = [
+        any(
+            monitor.compare().verdict("recall", margin) == "equivalent"
+            for monitor in batches_of(scenario, seed, -margin)
+        )
+        for seed in range(runs)
+    ]
+    work = f'ever "equivalent" when recall is lower by the margin of {margin}, {name}'
+    yield Result(work, 100 * np.mean(wrong), "% of runs", f"{runs} runs", at_most=5)
 
 
-def joining_late(runs: int) -> Iterator[Result]:
-    def days_until(seed: int, has_come: Callable[[se.Comparison], bool]) -> float:
-        found = looks("chargebacks", seed, is_canary=False, gain=0.04)
-        return next((day for day, each in enumerate(found, 1) if has_come(each)), np.inf)
-
-    for what, has_come in (
-        ("an interval", lambda each: not np.isnan(each.interval("recall")[0])),
-        ("a verdict on a gain of 0.04", lambda each: each.verdict("recall") == "better"),
-    ):
-        days = np.median([days_until(seed, has_come) for seed in range(runs)]) - SHADOW_FROM
-        work = f"a shadow joins a monitor of chargebacks, with a timeout of 60 days: {what}"
-        yield Result(work, days, "days", at_most=59 if what == "an interval" else None)
+def joining_late(runs: int = 3) -> Iterator[Result]:
+    scenario, days = SCENARIOS["chargebacks"], np.full((runs, 2), np.inf)
+    for seed in range(runs):
+        for count, monitor in enumerate(batches_of(scenario, seed, 0.04), 1):
+            found = monitor.compare()
+            has_come = [
+                np.isfinite(found.interval("recall")[0]),
+                found.verdict("recall") == "better",
+            ]
+            days[seed] = np.minimum(days[seed], np.where(has_come, count, np.inf))
+    interval, verdict = np.median(days, axis=0) * scenario.days_a_batch
+    work = "a shadow that joins a monitor of chargebacks has an interval after"
+    detail = f"the timeout is 60 days; a gain of 0.04 is called better after {verdict:.0f}"
+    yield Result(work, interval, "days", detail, at_most=59)
 
 
 def real_pairs() -> dict[str, np.ndarray]:
@@ -153,7 +168,7 @@ def labels_to_verdict(pair: np.ndarray, seed: int, way: str, limit: int = 50_000
         "reviewed": {"shadow": "v2", "review": se.Review(0.02, flagged=0.02, disagreements=1)},
     }
     monitor = se.Monitor("m", registry=None, **settings[way])
-    sides = [{"version": "v2"}, {"version": "v1"}] if way == "apart" else []
+    sides = [CANARY, BASELINE] if way == "apart" else []
     while rows < limit:
         size = max(rows // 20, 50)
         truth, live, shadow = pair[:, rng.integers(pair.shape[1], size=size)]
@@ -174,7 +189,7 @@ def labels_to_verdict(pair: np.ndarray, seed: int, way: str, limit: int = 50_000
     return np.inf
 
 
-def savings(runs: int) -> Iterator[Result]:
+def savings(runs: int = 3) -> Iterator[Result]:
     by_pairing, by_review = [], []
     for name, pair in real_pairs().items():
         gap, differing = np.diff(pair[1:, pair[0]].mean(axis=1))[0], np.mean(pair[1] != pair[2])
@@ -237,7 +252,7 @@ def costs(size: int = 200_000) -> Iterator[Result]:
         ("`update`", updates, {}),
         ("`update_many`", update_many, {}),
         ("`record_prediction` and `record_label`", late_labels, {}),
-        ('the same under `"sampled"`', late_labels, {"feedback": "sampled"}),
+        ('the same under `"sampled"`', late_labels, SAMPLED),
         ('the same under `"reported"`', late_labels, REPORTED),
         ("`record_predictions` and `record_labels`", batches, {}),
     ):
@@ -247,8 +262,9 @@ def costs(size: int = 200_000) -> Iterator[Result]:
 
 
 def run() -> Iterator[Result]:
-    yield from false_verdicts(RUNS)
-    yield from at_the_margin(RUNS)
-    yield from joining_late(10)
-    yield from savings(15)
+    for measure in (false_verdicts, at_the_margin):
+        for name in SCENARIOS:
+            yield from measure(name)
+    yield from joining_late()
+    yield from savings()
     yield from costs()

@@ -16,7 +16,7 @@ from streameval.backends import replica
 from streameval.backends.lookup import stored_schemas
 from streameval.cli import main
 from streameval.stores.format import decode_schema
-from tests.support import cells, errors, exported, sample
+from tests.support import cells, errors, exported, sample, samples
 
 V2, V1 = {"version": "v2"}, {"version": "v1"}
 
@@ -171,7 +171,9 @@ def test_each_slice_keeps_its_own_rate_of_review(new_monitor):
         ({"feedback": "reported"}, "no_hits"),
     ],
 )
-def test_there_is_no_verdict_when_what_is_flagged_gets_no_label(new_monitor, clock, settings, kind):
+def test_there_is_no_verdict_when_what_is_flagged_gets_no_label(
+    new_monitor, clock, registry, settings, kind
+):
     truth, live, shadow = traffic(5000, recalls=(0.7, 0.7))
     monitor = new_monitor(shadow="v2", **settings)
     monitor.record_predictions(range(5000), live, shadow=shadow)
@@ -182,11 +184,13 @@ def test_there_is_no_verdict_when_what_is_flagged_gets_no_label(new_monitor, clo
     assert (found.verdict("recall"), found.verdict("precision")) == ("undecided", "undecided")
     assert kinds(found)[0] == kind
     assert found.disagreement == pytest.approx(np.mean(live != shadow))
+    assert not samples(registry, "shadow_difference")
 
 
 def test_a_shadow_that_joins_late_uses_the_delays_that_were_learnt():
-    looks = list(comparing.looks("chargebacks", 0, is_canary=False, gain=0.04))
-    found = looks[comparing.SHADOW_FROM + 25]
+    batches = comparing.batches_of(comparing.SCENARIOS["chargebacks"], 0, gain=0.04)
+    looks = [monitor.compare() for monitor in batches]
+    found = looks[12]  # after 26 days, of a timeout of 60
     assert found.baseline.recall == pytest.approx(0.85, abs=0.06)
     assert found.interval("recall")[0] < 0.04 < found.interval("recall")[1]
     assert looks[-1].verdict("recall") == "better"
@@ -365,3 +369,32 @@ def test_a_log_with_a_shadow_reaches_the_store_status_and_the_report(tmp_path, c
     assert "&lt;v3&gt; is better on recall" in (tmp_path / "out.html").read_text("utf-8")
     se.Monitor("n", classes=["ham", "spam"], positive="spam", store=store[1], registry=None).close()
     assert "has no shadow" in run(*flags, *store[:3], "n", status=2)
+
+
+def test_there_is_no_verdict_when_most_of_the_flagged_are_set_aside(new_monitor, clock):
+    truth, live, shadow = traffic(5000, recalls=(0.7, 0.7))
+    is_sure, ids = live & shadow, np.arange(5000)
+    has_id = ~is_sure | (ids % 10 == 0)
+    monitor = new_monitor(shadow="v2", feedback="reported", by=["sure"])
+    for rows, record in ((has_id, monitor.record_predictions), (~has_id, monitor.update_many)):
+        first = ids[rows] if rows is has_id else None
+        record(first, live[rows], shadow=shadow[rows], by={"sure": is_sure[rows]})
+    monitor.record_labels(ids[has_id & truth], truth[has_id & truth])
+    clock.advance(8 * 86_400)
+    assert (monitor.compare().verdict("recall"), kinds(monitor.compare())[0]) == (
+        "undecided",
+        "set_aside",
+    )
+
+
+def test_a_projected_comparison_keeps_what_came_before_the_first_slice_name(
+    new_monitor, shared_store
+):
+    truth, live, shadow = traffic(4000)
+    early, late = np.arange(3000), np.arange(3000, 4000)
+    with new_monitor(shadow="v2", feedback="sampled") as monitor:
+        monitor.record_predictions(early, live[early], shadow=shadow[early])
+    monitor = new_monitor(shadow="v2", feedback="sampled", by=["region"])
+    monitor.record_predictions(late, live[late], shadow=shadow[late], by={"region": "eu"})
+    monitor.record_labels(range(0, 4000, 2), truth[::2])
+    assert monitor.compare().candidate.n == pytest.approx(4000, abs=2)

@@ -109,7 +109,8 @@ class ShadowCounts:
     def _add_to_tables(self, event: Event, flags: bool, short_id: int) -> None:
         side, pooled = self.tables[flags], self.tables[POOLED]
         if side is not None:
-            side.observe(event, codes.WHOLE if short_id == codes.WHOLE else self._group(short_id))
+            is_sliced = short_id != codes.WHOLE or len(self.groups) > 0
+            side.observe(event, self._group(short_id) if is_sliced else codes.WHOLE)
         if pooled is not None:
             pooled.observe(event, codes.WHOLE)
 
@@ -123,10 +124,20 @@ class ShadowCounts:
     def _group(self, short_id: int) -> int:
         group = self.groups.get(short_id)
         if group is None:
+            if not self.groups:
+                self._group_earlier()
             group = FIRST_GROUP + len(self.groups)
             if len(self.groups) < MAX_GROUPS:
                 self.groups[short_id] = group
         return group
+
+    def _group_earlier(self) -> None:
+        """What came before the monitor's first slice name becomes a group, as a whole is a sum."""
+        for side in filter(None, self.tables[:POOLED]):
+            if side.first_prediction < inf:
+                earlier = side.scopes[FIRST_GROUP] = side.scope(FIRST_GROUP)
+                earlier.merge(side.whole)
+                self.groups[codes.WHOLE] = FIRST_GROUP
 
     def add_columns(self, columns: Columns, shadows: Array, common: Event) -> None:
         """`add` for rows that come with their labels, where there are no `tables`."""

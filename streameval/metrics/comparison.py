@@ -12,7 +12,7 @@ from streameval.metrics.costs import Costs
 from streameval.metrics.formulas import ratio
 from streameval.metrics.notes import Note
 from streameval.metrics.printout import number
-from streameval.values import shown
+from streameval.values import printable, shown
 
 FIGURES = ("recall", "precision", "cost")
 ALPHA = 0.05
@@ -202,10 +202,10 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        rows = self.rows()
+        rows = [list(map(printable, row)) for row in self.rows()]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
-        return "\n".join([*lines, "", self.summary, *self.notes])
+        return "\n".join([*lines, "", *map(printable, [self.summary, *self.notes])])
 
 
 def _slopes(side: Confusion, outcome: str, name: str) -> tuple[float, float]:

@@ -183,9 +183,11 @@ def _shadow_figures(reader: Reader) -> Figures:
     yield names.SHADOW_DISAGREEMENT, shadow, comparison.disagreement
     for figure in comparison.figures:
         labels = shadow | {"figure": figure}
-        yield names.SHADOW_DIFFERENCE, labels, comparison.difference(figure)
-        for bound, value in zip(("low", "high"), comparison.interval(figure), strict=True):
-            yield names.SHADOW_DIFFERENCE_BOUND, labels | {"bound": bound}, value
+        low, high = comparison.interval(figure)
+        if not isnan(low):  # a gauge has no note to say that the labels are biased
+            yield names.SHADOW_DIFFERENCE, labels, comparison.difference(figure)
+            yield names.SHADOW_DIFFERENCE_BOUND, labels | {"bound": "low"}, low
+            yield names.SHADOW_DIFFERENCE_BOUND, labels | {"bound": "high"}, high
 
 
 def _join_samples(reader: Reader, common: Labels) -> Samples:

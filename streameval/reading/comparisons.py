@@ -9,7 +9,8 @@ import numpy as np
 from streameval import codes
 from streameval.counts.shadows import MAX_GROUPS
 from streameval.counts.windows import ALL_TIME, Window
-from streameval.feedback.arrays import Floats, share
+from streameval.feedback import blocked
+from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.tables import FeedbackTables
 from streameval.feedback.warnings import STANDARD_ERRORS, WARNINGS
 from streameval.inputs.scalars import slice_text
@@ -38,6 +39,11 @@ NEVER_CONFIRMED = Note(
     "no_hits",
     "There is no verdict, as nothing that the live model flags has been labelled positive. If "
     "flagging prevents the label, as a blocked payment never charges back, then review some.",
+)
+SET_ASIDE = Note(
+    "set_aside",
+    "There is no verdict, as some flagged predictions have no id, and so the reports are no fair "
+    "sample of what each model flags. Run the candidate as a canary.",
 )
 SLIDING = Note(
     "sliding_window",
@@ -88,7 +94,7 @@ def of_shadow(reader: Reader) -> Comparison | None:
     else:
         found = _reported(reader, _projected(reader, pooled), sums)
     doubts = found.doubts
-    if not doubts and reader.profile.join.default_label != codes.NONE and _is_blocked(sums):
+    if not doubts and reader.profile.join.default_label != codes.NONE and _has_no_hit(sums):
         doubts = [NEVER_CONFIRMED]
     costs = reader.task.costs_for(positive)
     baseline, candidate = (
@@ -114,11 +120,20 @@ def _projected(reader: Reader, tables: FeedbackTables | None) -> "ProjectedSnaps
     moment.narrow_to(tables or FeedbackTables(2, moment.positive, reader.state.clock, None))
     cohorts = moment.cohorts(None, moment.slice_ids)
     found = reader._warnings(moment) if moment.maturity is None else reader.warnings()
+    if moment.maturity is not None and reader.by and _has_blocked(reader, cohorts):
+        found = {SET_ASIDE.kind: str(SET_ASIDE)} | found
     projected = reader._project(moment, ALL_TIME, cohorts, moment.slice_ids, True, True)
     return projected.snapshot(0, tuple(_doubts(found)), alarm_open=False)
 
 
-def _is_blocked(sums: Floats) -> bool:
+def _has_blocked(reader: "ProjectedReader", cohorts: Cohorts) -> bool:
+    """Whether flagged predictions come without ids. Only their slice says what they are like."""
+    flagged = 1 - reader.feedback.default_label
+    aside = blocked.without_ids(cohorts)[flagged, 0]
+    return bool(aside > blocked.LEAST_ASIDE * cohorts.predictions[flagged, 0].sum())
+
+
+def _has_no_hit(sums: Floats) -> bool:
     """Whether the live model has flagged some and missed some, but has not one hit."""
     misses, hits = sums[0, 1].sum(axis=-1)
     return bool(misses and sums[0, 2, 1].any() and not hits)
