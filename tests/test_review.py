@@ -237,6 +237,19 @@ class TestFigures:
             reviewed(monitor, some_posts(5000, day, rise=2 if day >= 20 else 1))
         assert monitor.snapshot().alarm_open
 
+    @pytest.mark.parametrize("share", [0.02, 0.5])
+    def test_no_alarm_opens_where_flagged_labels_differ_in_weight(self, new_monitor, clock, share):
+        review = se.Review(share, flagged=0.3, by={"judge": {True: 0.1}})
+        alarm = [se.RecallDrop(per_slice=True), se.PrecisionDrop()]
+        monitor = new_monitor(review=review, by=["judge"], alarm=alarm)
+        for day in range(25):
+            clock.advance(DAY)
+            batch = some_posts(4000, day, prevalence=0.1, auc=0.9)
+            judge = batch.truth ^ (np.random.default_rng(day + 99).random(4000) < 0.05)
+            reviewed(monitor, batch, by={"judge": judge})
+            monitor.flush()
+        assert monitor.incidents() == []
+
 
 @pytest.mark.parametrize(
     ("before", "after", "reference"),

@@ -52,14 +52,15 @@ class Trials:
 
         Odds are by row and cohort.
         """
-        trials, tempering = self.hits + self.misses, self._dispersion
+        tempering = self._dispersion
         old = self.ratio * null + self.extra
-        likelihoods = np.zeros_like(trials)
+        likelihoods = np.zeros_like(self.hits)
         for odds in alternatives:
             new = self.ratio * odds + self.extra
-            # Each label multiplies by 1 + size * (new / old - 1), so a heavy one proves little.
-            by_misses = np.log((1 + self.sizes * (new / old - 1)).clip(min=1e-3)) / self.sizes
-            logs = self.misses * by_misses - trials * np.log((1 + new) / (1 + old))
+            by_hit = (1 + old) / (1 + new)
+            # A miss multiplies by 1 + size * (its ratio - 1), so a heavy one proves little.
+            by_miss = (1 + self.sizes * (new / old * by_hit - 1)).clip(min=1e-9)
+            logs = self.misses * np.log(by_miss) / self.sizes + self.hits * np.log(by_hit)
             likelihoods += np.exp((_from_each_start(logs) / tempering).clip(-50, 700))
         sizes = self.hits + self.misses / self.ratio.clip(0.01, 1)
         weighted = likelihoods * is_start * (sizes / limit).clip(max=LARGEST_START)

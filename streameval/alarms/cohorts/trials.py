@@ -53,9 +53,8 @@ class Labelling:
             weight[:, 0] *= share(_smoothed(typical), _smoothed(predictions[:, 0]), 1).clip(min=1)
         if isinstance(choice, Tilt):
             labels[:, :, 0] *= np.where(choice.applies, choice.cells, 1)[..., None]
-            weight[:, 0] *= np.where(choice.applies, choice.weights[positive], 1).clip(min=1)[
-                :, None
-            ]
+            thinning = np.where(choice.applies, choice.weights[positive], 1).clip(min=1)
+            weight[:, 0] *= thinning[:, None]
         elif choice:
             labels[..., choice.is_biased] = 0
         labels, predictions = (labels / weight)[:, :, :scopes], predictions[:, :scopes]
@@ -136,9 +135,7 @@ def _drawn_weights(cohorts: Cohorts, positive: int) -> Floats:
     squared, weighted = (each.sum(axis=-1) for each in (cohorts.squared, cohorts.weighted))
     overall = share(squared.sum(axis=0), weighted.sum(axis=0), 1)
     weights = cell_weights(squared, weighted, overall)
-    weights[positive, positive] = np.maximum(
-        weights[1 - bool(positive), positive], overall[positive]
-    )
+    weights[positive, positive] = weights[:, positive].max(axis=0)
     return np.asarray(weights[positive].clip(min=1))
 
 
