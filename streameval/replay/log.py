@@ -218,7 +218,7 @@ def _holds_events(file: LogFile) -> bool:
     """Whether labels come in rows of their own. Otherwise, such rows are abstentions."""
     if file.has_timeless_labels or Role.ID not in file.columns:
         return file.has_timeless_labels
-    if not any(is_bare_label(batch).any() for batch in file.good_rows()):
+    if not file.may_lack_predictions():
         return False
     rows = (pa.record_batch({"id": b[Role.ID], "bare": is_bare_label(b)}) for b in file.with_ids())
     sql = "SELECT id FROM log GROUP BY id HAVING min(bare) != max(bare) LIMIT 1"

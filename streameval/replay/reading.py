@@ -87,7 +87,7 @@ class LogFile:
         self.columns: dict[Role, str] = {}
         self.notes: list[str] = []
         self.has_lists = self.has_long_lists = self.strips_zeros = False
-        self.has_timeless_labels = False
+        self.has_timeless_labels = self._lacks_a_score = False
         self._side: Role | None = None
         self._read(sources)
         if not self.columns:
@@ -126,6 +126,11 @@ class LogFile:
             elif self._side == Role.TRUTH:
                 left_out = left_out | (batch[Role.TRUTH].to_numpy() == NO_CLASS)
             yield batch.filter(~left_out) if left_out.any() else batch
+
+    def may_lack_predictions(self) -> bool:
+        """Says without another pass whether a row can have neither a class nor a score."""
+        classes = self._classes.by_spelling.get(Role.PREDICTION, [NO_CLASS])
+        return NO_CLASS in classes and (self._lacks_a_score or Role.SCORE not in self.columns)
 
     def split(self) -> tuple[Self, Self]:
         """A log of events as one of predictions and one of labels. A row may be in both."""
@@ -286,6 +291,7 @@ class LogFile:
         if role == Role.SCORE:
             first, second, is_long = split_lists(cells) or (None, cells, False)
             scores, bad = parse_scores(second, self._settings.threshold)
+            self._lacks_a_score = self._lacks_a_score or bool(np.isnan(scores).any())
             if first is None:
                 return scores, None, bad
             self.has_lists, self.has_long_lists = True, self.has_long_lists or is_long

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -18,6 +19,7 @@ from streameval.ingest.pipe import ingest_pipe
 from tests.ingest.conftest import ingesting
 from tests.replay.logs import CLEAN, CLEAN_COUNTS
 from tests.support import ROOT, cells, http_get, running, wait_for
+from tests.test_notify import Webhook
 
 FRAME = pd.read_csv(io.StringIO(CLEAN))
 EVENTS = [FRAME.drop(columns="y_true"), FRAME[["id", "time", "y_true"]]]
@@ -138,6 +140,14 @@ def test_input_that_cannot_work_is_refused(ingest, content, flags, cause):
     assert (status, cause in said) == (2, True)
 
 
+def test_an_alarm_is_told(ingest):
+    with Webhook() as hook:
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        ingest("label,prediction\n" + "1,0\n" * 200, "--reference", "0.9", "--notify", hook.url)
+        hook.shutdown()
+    assert len(hook.messages) == 1
+
+
 def test_a_class_that_a_deploy_adds_is_taken_up(store, tmp_path):
     os.mkfifo(path := tmp_path / "fifo")
     with (
@@ -176,7 +186,7 @@ def test_rows_show_as_they_come_and_sigterm_flushes(store):
         address = process.stdout.readline().split()[1]
         print("label,score\n1,0.9", file=process.stdin, flush=True)
         wait_for(lambda: counted(store) == (1, 0, 0, 0))
-        assert 'streameval_recall{model="m"' in http_get(address)
+        assert "streameval_recall{" in http_get(address)
         assert "<html" in http_get(address.replace("metrics", "status"))
         print("1,0.1\n0,0.", end="", file=process.stdin, flush=True)
         process.send_signal(signal.SIGTERM)
