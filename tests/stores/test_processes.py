@@ -12,6 +12,7 @@ from prometheus_client import generate_latest
 
 import streameval as se
 from streameval.cli import main
+from tests import postgres
 from tests.stores.programs import command, run_program
 from tests.support import ROOT, books, free_port, http_get, require_program, running, wait_for
 
@@ -102,6 +103,7 @@ def test_export_refuses_a_file_that_is_not_a_store(tmp_path, capsys):
 
 
 def test_a_short_soak_of_kills_restarts_and_failovers():
+    postgres.program("initdb")
     require_program("redis-server")
     soak = [sys.executable, "-m", "benchmarks.soak", "0", "--faults", "30"]
     done = subprocess.run(soak, cwd=ROOT, capture_output=True, text=True, timeout=600)
