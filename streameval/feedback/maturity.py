@@ -76,6 +76,7 @@ class Maturity:
         steps = np.diff(self._ages) * (self._shares[:, 1:] + self._shares[:, :-1]) / 2
         self._areas = np.c_[np.zeros(len(steps)), steps.cumsum(axis=1)]
         self.mean_delays = self.timeout - self._areas[:, -1]
+        self.median_delays = [float(np.interp(0.5, each, self._ages)) for each in self._shares]
 
     def _allow_for_silence(self, delays: DelayTable, hourly: Floats, history: Cohorts) -> None:
         """Stop a class's clock while its reports are held up, by a file or by an outage."""
@@ -102,8 +103,7 @@ class Maturity:
         reports = history.matrix(layout.LABELS)[:, index, 0] @ is_recent
         joined = history.joined[index, 0] * is_recent
         # A long cohort may hide when in it the traffic stopped, so take it to be at its start.
-        median = np.interp(0.5, self._shares[index], self._ages)
-        starts = history.starts
+        starts, median = history.starts, self.median_delays[index]
         ends = np.where(history.ends - starts > median / 2, starts, history.ends)
         then, now = (
             joined @ self._mean_shares(index, starts, ends, time + SHORTEST_DELAY, 0, 1)

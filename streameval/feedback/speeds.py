@@ -11,6 +11,7 @@ from streameval.feedback.maturity import Maturity
 GRID = np.linspace(-2.5, 2.5, 41)  # the logarithms of the speeds that are tried
 USUAL = len(GRID) // 2
 MIN_REPORTS = 10
+SHORTEST_MEDIAN = 60  # seconds of delay; the cohorts of the sums are too long to time quicker ones
 STANDARD_ERRORS = 3.0
 MISFIT = 0.03  # the least error of a log speed, as a curve also changes its shape
 PRIOR_VARIANCE = 0.25
@@ -74,7 +75,7 @@ def slice_speeds(curve: Maturity, delays: DelaySums) -> Speeds:
     logs, variances = np.zeros((2, *delays.counts.shape[:2]))
     for index, counts in enumerate(delays.counts):
         rows = 1 + np.flatnonzero(counts[1:].sum(axis=-1) >= MIN_REPORTS)
-        if len(rows):
+        if len(rows) and curve.median_delays[index] >= SHORTEST_MEDIAN:
             found, variance, scores = _fit(
                 curve, index, delays, counts[rows], delays.sums[index, rows]
             )
@@ -90,7 +91,8 @@ def change_of_speed(curve: Maturity, delays: DelaySums) -> float | None:
     is_recent = curve.known_until[index] - delays.ends < curve.timeout * 2 / 3
     periods = np.array([is_recent, ~is_recent])
     counts, sums = delays.counts[index, 0] * periods, delays.sums[index, 0] * periods
-    if counts.sum(axis=-1).min() < MIN_REPORTS or curve.mean_delays[index] < curve.timeout / 20:
+    is_quick = curve.median_delays[index] < max(curve.timeout / 20, SHORTEST_MEDIAN)
+    if is_quick or counts.sum(axis=-1).min() < MIN_REPORTS:
         return None
     (recent, earlier), variances, _ = _fit(curve, index, delays, counts, sums)
     error = np.sqrt(variances.sum() - MISFIT**2)  # the two share much of the curve's misfit
