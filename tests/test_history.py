@@ -204,3 +204,17 @@ def test_a_day_without_labels_has_no_recall(new_monitor):
     monitor = new_monitor()
     monitor.record_prediction("a", 1)
     assert [math.isnan(each.recall) for each in monitor.history().values()] == [True]
+
+
+@pytest.mark.parametrize("settings", [{"review": 0.2}, {"feedback": "sampled", "max_pending": 900}])
+def test_repeats_that_the_join_cannot_know_are_allowed_for(new_monitor, clock, settings):
+    monitor, rng = new_monitor(**settings), np.random.default_rng(0)
+    for day in range(3):
+        ids, said = np.arange(6000) + 6000 * day, (rng.random(6000) < 0.1).astype(int)
+        for _ in range(1 + day % 2):
+            monitor.record_predictions(ids, said)
+        monitor.record_labels(ids[::2], said[::2])
+        clock.advance(DAY)
+    sizes = [each.n for each in monitor.history().values()]
+    assert sizes == pytest.approx([6000] * 3, rel=0.2)
+    assert sum(sizes) == pytest.approx(monitor.snapshot().n, abs=3)

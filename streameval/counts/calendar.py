@@ -99,6 +99,12 @@ class Calendar:
                 run.fill(event, row)
                 self.take(event)
 
+    def take_back(self, repeat: Event, count: float) -> None:
+        """Uncount the predictions like `repeat` that the join could not know were repeats."""
+        if repeat.time >= self.since:
+            column = self.classes if repeat.predicted == codes.NONE else repeat.predicted
+            self._row(floor(repeat.time / DAY))[column] -= count
+
     def _add(self, row: Any, event: Event) -> None:
         if event.kind <= codes.PREDICTION:
             row[self.classes if event.predicted == codes.NONE else event.predicted] += event.copies

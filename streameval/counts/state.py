@@ -23,7 +23,7 @@ from streameval.counts.scope import Scope, ScopeSettings
 from streameval.counts.shadows import Shadows
 from streameval.errors import Reason
 from streameval.event import MISSING_VALUE, OTHER_VALUE, Event, SliceKey, new_event
-from streameval.feedback.tables import FeedbackTables
+from streameval.feedback.tables import FeedbackTables, miscount_of
 from streameval.metrics.bins import DELAY_BOUNDS
 from streameval.runtime.arrays import fill, to_bytes, zeros
 from streameval.runtime.clock import Clock
@@ -122,6 +122,7 @@ class MonitorState(Sink):
                 self._correct(event, None if key is None else self._origin(key.id))
             elif event.kind == codes.RELEASE:  # a repeat, which only projections allow for
                 scope = None if key is None else self._origin(key.id)
+                self.calendar.take_back(event, miscount_of(event))
                 self._pass_on(event, codes.WHOLE if scope is None else scope.slice_id)
             elif key is None:
                 self._count(event, None)

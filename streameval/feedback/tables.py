@@ -421,6 +421,12 @@ def _weight_of(event: Event) -> float:
     return weight
 
 
+def miscount_of(repeat: Event) -> float:
+    """How many predictions were counted too often, going by a repeat that the join reported."""
+    weight = _weight_of(repeat)
+    return weight - 1 if weight > 1 else -1
+
+
 def _has_delay(event: Event) -> bool:
     return event.delay >= 0 or event.kind == codes.CORRECTION
 

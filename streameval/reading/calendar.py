@@ -56,7 +56,7 @@ class CalendarReader:
                     f"History begins at {format_instant(since)}, when a process of 0.3.0 began it."
                 )
                 notes.append(Note("history_start", began))
-            row = np.sum([days[day] for day in group], axis=0).clip(min=0)
+            row = np.sum([days[day] for day in group], axis=0).clip(min=0).round()
             parts = parts_of(row, state.scope_settings.classes)
             span = max(group[0] * DAY, since), (group[-1] + 1) * DAY
             found[start] = self._snapshot(start.isoformat(), parts, span, notes)
