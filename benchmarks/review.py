@@ -171,11 +171,11 @@ def biases(runs: int = 30) -> Iterator[Result]:
             reviewed(monitor, batch, times=times, more=more)
             errors.append(monitor.snapshot().recall - batch.recall)
         yield _bias(work, errors, 0.01)
-    for name, chances in {
-        "all near the threshold": _borderline,
-        "in proportion to the score": lambda rng, batch: 0.005 + 5 * batch.score,
-    }.items():
-        yield _undeclared(name, lambda rng: posts(rng, 400_000), chances, runs)
+    for name, chances, count in (
+        ("all near the threshold", _borderline, runs),
+        ("in proportion to the score", lambda rng, batch: 0.005 + 5 * batch.score, 100),
+    ):
+        yield _undeclared(name, lambda rng: posts(rng, 400_000), chances, count)
 
 
 def intervals(runs: int = 150) -> Iterator[Result]:
