@@ -218,3 +218,22 @@ def test_repeats_that_the_join_cannot_know_are_allowed_for(new_monitor, clock, s
     sizes = [each.n for each in monitor.history().values()]
     assert sizes == pytest.approx([6000] * 3, rel=0.2)
     assert sum(sizes) == pytest.approx(monitor.snapshot().n, abs=3)
+
+
+def test_a_day_whose_labels_favour_a_class_says_so(new_monitor, clock):
+    monitor, said = new_monitor(), np.arange(4000) % 2
+    for day, is_labelled in enumerate([said >= 0, (said == 1) | (np.arange(4000) % 40 == 0)]):
+        ids = np.arange(4000) + 4000 * day
+        monitor.record_predictions(ids, said)
+        monitor.record_labels(ids[is_labelled], np.ones(is_labelled.sum(), int))
+        clock.advance(DAY)
+    kinds = [[note.kind for note in each.notes] for each in monitor.history().values()]
+    assert kinds == [[], ["uneven_by_class"]]
+
+
+def test_history_and_a_comparison_say_when_the_join_evicts(new_monitor):
+    monitor = new_monitor(max_pending=100, shadow="v2")
+    monitor.record_predictions(range(1000), [0, 1] * 500, shadow=[0, 1] * 500)
+    monitor.record_labels(range(1000), [1] * 1000)
+    for figures in (*monitor.history().values(), monitor.compare()):
+        assert "evictions" in [note.kind for note in figures.notes]

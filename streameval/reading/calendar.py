@@ -13,6 +13,7 @@ from streameval.counts.state import MonitorState
 from streameval.durations import format_instant
 from streameval.feedback.arrays import Floats, share
 from streameval.feedback.snapshot import ProjectedSnapshot
+from streameval.feedback.warnings import uneven_by_class
 from streameval.metrics.notes import Note
 from streameval.metrics.snapshot import Snapshot
 from streameval.metrics.task import Task
@@ -40,7 +41,8 @@ class CalendarReader:
         self._task, self._order = task, np.array(order)
         self._project, self._default_label = project, default_label
 
-    def periods(self, state: MonitorState, every: str) -> dict[date, Snapshot]:
+    def periods(self, state: MonitorState, every: str, said: list[Note]) -> dict[date, Snapshot]:
+        """Every snapshot has the notes in `said`."""
         if not isinstance(every, str) or every not in STARTS:
             raise ValueError(f"every must be 'day', 'week' or 'month', not {shown(every)}")
         with state.lock:
@@ -50,7 +52,7 @@ class CalendarReader:
             groups.setdefault(STARTS[every](EPOCH + timedelta(day)), []).append(day)
         found = {}
         for start, group in groups.items():
-            notes = []
+            notes = list(said)
             if isfinite(since) and (start - EPOCH).days * DAY < since:
                 began = (
                     f"History begins at {format_instant(since)}, when a process of 0.3.0 began it."
@@ -88,6 +90,8 @@ class CalendarReader:
         if self._project:
             why = "feedback was switched on later" if has_matrix else "there are over 20 classes"
             notes.append(Note("not_projected", f"These are the labels as they came, as {why}."))
+        elif text := uneven_by_class(predictions.tolist(), labelled.tolist(), self._task.names):
+            notes.append(Note("uneven_by_class", text))
         kind = Snapshot if has_matrix else TotalsSnapshot
         return kind(_notes=tuple(notes), **common, **counted)
 

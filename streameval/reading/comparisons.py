@@ -107,7 +107,7 @@ def of_shadow(reader: Reader) -> Comparison | None:
         candidate=candidate,
         baseline=baseline,
         disagreement=float(share(np.fliplr(predictions).trace(), predictions.sum(), math.nan)),
-        notes=(*doubts, *notes),
+        notes=(*doubts, *notes, *reader.join_notes()),
         _strata=() if doubts else tuple(found.strata),
         _silence=_silence(reader),
     )

@@ -215,7 +215,11 @@ class Reader:
         if in_own_order and not self.terms.has_stored_classes:
             order, task = self.terms.own_order()
         reader = CalendarReader(task, order, self._projector(), self.profile.join.default_label)
-        return reader.periods(self.state, every)
+        return reader.periods(self.state, every, self.join_notes())
+
+    def join_notes(self) -> list[Note]:
+        """What any figure of joined labels must say, whatever its span."""
+        return [Note("evictions", text)] if (text := self._eviction_note()) else []
 
     def _projector(self) -> Project | None:
         return None
