@@ -443,7 +443,7 @@ class Monitor(BaseMonitor):
         self._notifier: Notifier | None = None
         if destinations:
             self._notifier = Notifier(self._view, destinations)
-            callback.on_change = self._notifier.wake
+            callback.on_change, callback.on_use = self._notifier.wake, self._notifier.start
         weakref.finalize(self._view, backend.abandon).atexit = False
         if registry is not None:
             self.register(registry)

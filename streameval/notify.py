@@ -172,15 +172,21 @@ class Notifier(forks.ForkAware):
         self.wake()
 
     def after_fork_in_child(self) -> None:
-        """The child's thread starts when an alarm changes there."""
+        """The child's thread starts when it first uses the monitor."""
+        self._has_started = False
         self._couriers = [Courier(self._view, each, self._name) for each in self._destinations]
         self._loop = BackgroundLoop(f"streameval {self._name} notices", self._round, lambda: None)
         self._loop.interval, self._loop.may_stop = INTERVAL, lambda: self._view() is None
 
     after_unnoticed_fork = after_fork_in_child
 
+    def start(self) -> None:
+        if not self._has_started:
+            self.wake()
+
     def wake(self) -> None:
         if not (self._is_closed or forks.is_uwsgi_master()):
+            self._has_started = True
             self._loop.ask()
 
     def _round(self) -> bool:

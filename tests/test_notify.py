@@ -229,3 +229,30 @@ def test_refusals_name_the_cause_but_no_secret(new_monitor, settings, message, c
     with pytest.raises(ValueError, match=message) as refusal:
         new_monitor(**settings)
     assert SECRET not in str(refusal.value) + caplog.text
+
+
+ORPHAN = """
+import os, sys, streameval as se
+monitor = se.Monitor("model", store=sys.argv[1], alarm=se.RecallDrop(0.9), notify=sys.argv[2])
+if os.fork():
+    os._exit(0)
+monitor.record_prediction("a", 1)
+monitor.flush()
+print("recording", flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
+
+
+def test_a_forked_worker_that_is_never_read_tells_what_a_job_has_found(webhook, tmp_path):
+    store = f"sqlite:///{tmp_path}/store.sqlite"
+    command = [sys.executable, "-c", ORPHAN, store, webhook.url]
+    with se.Monitor("model", store=store, alarm=ALARM, registry=None) as job:
+        job.update(1, 1)
+        job.snapshot()  # it has the lease, so the worker has no need of the counts
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+            assert worker.stdout.readline() == b"recording\n"
+            fall(job)
+            job.flush()
+            wait_for(lambda: webhook.messages, 15)
+    assert webhook.titles == ["The recall alarm of model is open"]

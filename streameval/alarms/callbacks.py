@@ -71,6 +71,8 @@ class AlarmCallback(forks.ForkAware):
         self._function, self._name, self._log = function, name, RateLimitedLog(name)
         self.count_error: Callable[[Reason], None] = lambda reason: None
         self.on_change: Callable[[], None] = lambda: None
+        self.on_use: Callable[[], None] = lambda: None
+        """Called, perhaps often, in a process that uses the monitor. A forked child may not."""
         self.judge: Callable[[], bool] | None = None
         """Brings the alarms under `feedback` up to date. False once there are none."""
         self.after_fork_in_child()

@@ -111,6 +111,7 @@ class MemoryBackend(forks.ForkAware):
                 "Give it store='sqlite:///PATH' or store='redis://HOST' to share one state.",
                 self._name,
             )
+            self._on_alarm.on_use()
             self._on_alarm.start_judging()
         self._on_alarm.take(self.state.transitions, self._terms.change_of)
         self._on_alarm.deliver_here()

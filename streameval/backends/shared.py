@@ -370,6 +370,7 @@ class SharedBackend(forks.ForkAware):
             return error
         else:
             self._busy_since = None
+            self._on_alarm.on_use()
             if self.current()[1].profile.feedback is not None:
                 self._on_alarm.start_judging()
             self._call_watcher(had_counts)
