@@ -237,3 +237,24 @@ def test_history_and_a_comparison_say_when_the_join_evicts(new_monitor):
     monitor.record_labels(range(1000), [1] * 1000)
     for figures in (*monitor.history().values(), monitor.compare()):
         assert "evictions" in [note.kind for note in figures.notes]
+
+
+@pytest.mark.parametrize("every", ["day", "month"])
+def test_a_period_in_which_review_began_leaves_out_the_earlier_labels(
+    new_monitor, shared_store, clock, every
+):
+    """Until then, only the misses that users complained of had labels."""
+    rng, ids = np.random.default_rng(0), np.arange(10_000)
+    truth = rng.random(10_000) < 0.3
+    said = truth & (rng.random(10_000) < 0.8)
+    with new_monitor() as before:
+        before.record_predictions(ids, said)
+        before.record_labels(ids[truth & ~said], truth[truth & ~said])
+    clock.advance(3600)
+    monitor, ids = new_monitor(review=0.3), ids + 10_000
+    monitor.record_predictions(ids, said)
+    monitor.record_labels(ids, truth)
+    (period,) = monitor.history(every).values()
+    assert period.recall == pytest.approx(said[truth].mean(), abs=0.03)
+    assert period.n == 10_000
+    assert [note.kind for note in period.notes] == ["before_feedback"]

@@ -47,6 +47,7 @@ class CalendarReader:
             raise ValueError(f"every must be 'day', 'week' or 'month', not {shown(every)}")
         with state.lock:
             days, since = state.calendar.read(), state.calendar.since
+            switched_at = state.feedback.switched_at if state.feedback and self._project else None
         groups: dict[date, list[int]] = {}
         for day in sorted(day for day, row in days.items() if row.any() and day >= FIRST_DAY):
             groups.setdefault(STARTS[every](EPOCH + timedelta(day)), []).append(day)
@@ -61,11 +62,19 @@ class CalendarReader:
             row = np.sum([days[day] for day in group], axis=0).clip(min=0).round()
             parts = parts_of(row, state.scope_settings.classes)
             span = max(group[0] * DAY, since), (group[-1] + 1) * DAY
-            found[start] = self._snapshot(start.isoformat(), parts, span, notes)
+            is_split = switched_at is not None and span[0] < switched_at < span[1]
+            if switched_at is not None and is_split:
+                notes.append(_before_feedback(switched_at))
+            found[start] = self._snapshot(start.isoformat(), parts, span, notes, is_split)
         return found
 
     def _snapshot(
-        self, label: str, parts: list[Floats], span: tuple[float, float], notes: list[Note]
+        self,
+        label: str,
+        parts: list[Floats],
+        span: tuple[float, float],
+        notes: list[Note],
+        is_split: bool,
     ) -> Snapshot:
         predictions, (abstentions, with_amount), cells, amounts = parts
         has_matrix = len(predictions) <= MAX_MATRIX_CLASSES
@@ -86,8 +95,9 @@ class CalendarReader:
         common["_label_rates"] = tuple(share(labelled, predictions, nan).clip(max=1).tolist())
         basis = self._project(*span) if self._project and has_matrix else None
         if basis is not None:
-            return self._projected(basis, predictions, common, counted, notes)
+            return self._projected(basis, predictions, common, counted, notes, is_split)
         if self._project:
+            notes = [note for note in notes if note.kind != "before_feedback"]
             why = "feedback was switched on later" if has_matrix else "there are over 20 classes"
             notes.append(Note("not_projected", f"These are the labels as they came, as {why}."))
         elif text := uneven_by_class(predictions.tolist(), labelled.tolist(), self._task.names):
@@ -116,9 +126,15 @@ class CalendarReader:
         common: dict[str, Any],
         counted: dict[str, Any],
         notes: list[Note],
+        is_split: bool,
     ) -> ProjectedSnapshot:
-        """Cohorts do not end at midnight, so a label here stands for as many as one of theirs."""
+        """Cohorts do not end at midnight, so a label here stands for as many as one of theirs.
+
+        That fails in a period that `is_split` by the start of `feedback`, so only theirs count.
+        """
         basis = basis._rearranged(self._order.tolist(), self._task)
+        if is_split:
+            predictions = np.minimum(predictions, basis.predictions)
         made = replace(
             basis,
             **common,
@@ -132,7 +148,10 @@ class CalendarReader:
         def scaled(own: Any, theirs: Any, projected: Any) -> Floats:
             own, theirs, projected = map(self._square, (own, theirs, projected))
             by_traffic = projected * share(predictions, np.array(basis.predictions, np.float64))
-            return np.asarray(np.where(theirs > 0, own * share(projected, theirs), by_traffic))
+            by_labels = own * share(projected, theirs)
+            return np.asarray(
+                by_traffic if is_split else np.where(theirs > 0, by_labels, by_traffic)
+            )
 
         cells = scaled(counted["_cells"], basis.observed._cells, basis._unrounded)
         amounts = None
@@ -157,3 +176,11 @@ class CalendarReader:
             _unrounded=cells.ravel().tolist(),
             _amounts=None if amounts is None else (amounts * fit).ravel().tolist(),
         )
+
+
+def _before_feedback(switched_at: float) -> Note:
+    return Note(
+        "before_feedback",
+        f"The period in which feedback was switched on, at {format_instant(switched_at)}, leaves "
+        "out the predictions from before then.",
+    )
