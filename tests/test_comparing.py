@@ -398,3 +398,15 @@ def test_a_projected_comparison_keeps_what_came_before_the_first_slice_name(
     monitor.record_predictions(late, live[late], shadow=shadow[late], by={"region": "eu"})
     monitor.record_labels(range(0, 4000, 2), truth[::2])
     assert monitor.compare().candidate.n == pytest.approx(4000, abs=2)
+
+
+def test_a_comparison_says_when_feedback_began_after_its_shadow(new_monitor, shared_store, clock):
+    truth, live, shadow = traffic(2000)
+    with new_monitor(shadow="v2") as before:
+        before.update_many(truth, live, shadow=shadow)
+    clock.advance(3600)
+    monitor = new_monitor(shadow="v2", review=0.5)
+    monitor.record_predictions(range(2000), live, shadow=shadow)
+    monitor.record_labels(range(2000), truth)
+    comparison = monitor.compare()
+    assert (comparison.baseline.n, kinds(comparison)) == (2000, ["before_feedback"])

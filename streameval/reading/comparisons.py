@@ -9,6 +9,7 @@ import numpy as np
 from streameval import codes
 from streameval.counts.shadows import MAX_GROUPS
 from streameval.counts.windows import ALL_TIME, Window
+from streameval.durations import format_instant
 from streameval.feedback import blocked
 from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.tables import FeedbackTables
@@ -93,6 +94,8 @@ def of_shadow(reader: Reader) -> Comparison | None:
         notes = [MANY_SLICES] if is_crowded else []
     else:
         found = _reported(reader, _projected(reader, pooled), sums)
+    if found.strata and feedback is not None:
+        notes += _later_start(sides[0] if feedback.kind == "sampled" else pooled)
     doubts = found.doubts
     if not doubts and reader.profile.join.default_label != codes.NONE and _has_no_hit(sums):
         doubts = [NEVER_CONFIRMED]
@@ -111,6 +114,14 @@ def of_shadow(reader: Reader) -> Comparison | None:
         _strata=() if doubts else tuple(found.strata),
         _silence=_silence(reader),
     )
+
+
+def _later_start(tables: FeedbackTables | None) -> list[Note]:
+    if tables is None or tables.switched_at is None:
+        return []
+    start = format_instant(tables.switched_at)
+    text = f"These figures leave out all before {start}, when this kind of feedback began."
+    return [Note("before_feedback", text)]
 
 
 def _projected(reader: Reader, tables: FeedbackTables | None) -> "ProjectedSnapshot":
