@@ -284,7 +284,7 @@ def test_a_timestamp_may_be_a_date_or_iso_text(new_monitor, clock, midnight):
         ({"calibration": lambda scores: scores * 2}, "from 0 to 1"),
         ({"clock": 5}, "clock must be a function"),
         ({"clock": lambda: math.nan}, "the clock returned nan"),
-        ({"store": "postgres://user:secret@127.0.0.1"}, "^(?!.*secret)store must be a URL"),
+        ({"store": "mysql://user:secret@127.0.0.1"}, "^(?!.*secret)store must be a URL"),
         ({"store": "sqlite:///:memory:"}, "needs a file"),
     ],
 )

@@ -4,6 +4,8 @@ import json
 import zlib
 from contextlib import closing, contextmanager
 
+import pytest
+
 from streameval.stores.format import LENGTH
 from streameval.stores.urls import connector
 
@@ -36,7 +38,9 @@ def assert_has(series, expected):
     changed = {
         name: f"{value} became {series.get(name, 'absent')}"
         for name, value in expected.items()
-        if series.get(name, "absent") != value
+        # An effective size comes from a variance, whose last digits depend on its formula.
+        if series.get(name, "absent")
+        != (pytest.approx(value, rel=1e-5) if "_effective_" in name else value)
     }
     assert not changed, changed
 
