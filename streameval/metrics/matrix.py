@@ -21,13 +21,15 @@ class Matrix:
         self.width = width = math.isqrt(len(cells))
         self.actual = tuple([sum(cells[row * width : (row + 1) * width]) for row in range(width)])
         self.predicted = tuple([sum(cells[column::width]) for column in range(width)])
-        self.hits = cells[:: width + 1]
-        self.correct = sum(self.hits)
+        self.correct = sum(cells[:: width + 1])
         self.total = sum(self.actual)
+
+    def hits(self, index: int) -> float:
+        return self.cells[index * (self.width + 1)]
 
     def against_rest(self, index: int) -> tuple[float, float, float, float]:
         """One class's tp, fp, fn and tn."""
-        tp = self.hits[index]
+        tp = self.hits(index)
         fp, fn = self.predicted[index] - tp, self.actual[index] - tp
         return tp, fp, fn, max(self.total - tp - fp - fn, 0)
 

@@ -18,10 +18,13 @@ class ClassTotals(Matrix):
 
     def __init__(self, totals: Sequence[float]) -> None:
         self.width = width = len(totals) // 3
-        self.hits, misses, wrong = (totals[at : at + width] for at in range(0, 3 * width, width))
-        self.actual = tuple(map(sum, zip(self.hits, misses, strict=True)))
-        self.predicted = tuple(map(sum, zip(self.hits, wrong, strict=True)))
-        self.correct, self.total = sum(self.hits), sum(self.actual)
+        self._hits, misses, wrong = (totals[at : at + width] for at in range(0, 3 * width, width))
+        self.actual = tuple(map(sum, zip(self._hits, misses, strict=True)))
+        self.predicted = tuple(map(sum, zip(self._hits, wrong, strict=True)))
+        self.correct, self.total = sum(self._hits), sum(self.actual)
+
+    def hits(self, index: int) -> float:
+        return self._hits[index]
 
     @property
     def cells(self) -> NoReturn:  # type: ignore[override]
