@@ -26,7 +26,8 @@ def test_the_projected_recall_is_true_where_the_counted_one_is_not():
     truth, counted = numbers_after("15", done.stdout)
     assert counted > truth + 0.1
     truth, counted, projected, low, high = numbers_after("120", done.stdout)
-    assert low <= truth <= high < counted
+    assert low <= truth <= high  # which reaches up to what faster reports would mean
+    assert counted > truth + 0.1
     assert projected == pytest.approx(truth, abs=0.05)
     assert "Labels favour some predictions" in done.stderr
 

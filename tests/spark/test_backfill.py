@@ -158,7 +158,7 @@ def test_a_default_job_counts_under_the_stored_definition(spark, tmp_path, new_m
     service = new_monitor(store=store, feedback="sampled", windows=["1h"], by=["shop"])
     job = new_monitor(store=store, classes=(2, 0, 1), positive=1)
     rows = [("old", NOW - 7200, 1), ("new", NOW - 60, 2)]
-    predictions = spark.createDataFrame(rows, "prediction_id string, timestamp long, y_pred int")
+    predictions = spark.createDataFrame(rows, "prediction_id string, timestamp double, y_pred int")
     labels = predictions.select(
         "prediction_id", sf.lit(NOW).alias("timestamp"), sf.lit(1).alias("y_true")
     )
