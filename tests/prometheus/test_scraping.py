@@ -44,6 +44,8 @@ def test_promtool_finds_no_fault_in_a_monitor_that_uses_every_feature(registry, 
         se.Monitor('a "b"\\\n', costs=se.Costs(fn=5), alarm=alarms, store=store, **settings) as two,
         se.Monitor("species", classes=("cat", "dog", "ox"), **settings) as three,
         se.Monitor("reported", feedback="reported", **timed) as reported,
+        se.Monitor("reviewed", review=0.5, registry=registry) as reviewed,
+        se.Monitor("shadowed", shadow="v2", registry=registry) as shadowed,
     ):
         two.record_predictions(range(3), score=[0.9, 0.2, 0.7], by={"region": ["eu", "é\n", '"']})
         two.record_labels(range(3), [1, 1, 0])
@@ -53,6 +55,8 @@ def test_promtool_finds_no_fault_in_a_monitor_that_uses_every_feature(registry, 
         two.flush()
         three.slice(region="eu").update("cat", "dog")
         reported.slice(region="eu").record_prediction(1, 1)
+        reviewed.record_prediction(1, score=0.1)
+        shadowed.update_many([1, 1, 0] * 50, [1, 0, 0] * 50, shadow=[1, 1, 0] * 50)
         exposition = generate_latest(registry).decode()
 
     assert promtool("check", "metrics", stdin=exposition) == ""

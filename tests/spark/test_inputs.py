@@ -13,7 +13,7 @@ from streameval.inputs.amounts import MAX_AMOUNT, amount_units
 from streameval.inputs.scalars import id_text
 from streameval.inputs.scores import Scorer
 from streameval.spark import backfill
-from streameval.spark.columns import MICROS, Columns
+from streameval.spark.columns import MICROS, FrameColumns
 from tests.spark.traffic import NOW, watch
 from tests.support import sample, samples
 
@@ -35,7 +35,7 @@ def frame(spark, **columns):
 
 def read(spark, method, values, *arguments):
     table = frame(spark, value=values)
-    column = method(Columns(table, "labels"), "value", *arguments)
+    column = method(FrameColumns(table, "labels"), "value", *arguments)
     return [row[0] for row in table.select(column).collect()]
 
 
@@ -67,7 +67,7 @@ def count(spark, watched, predictions, labels):
     ],
 )
 def test_ids_match_by_their_text(spark, values, texts):
-    assert read(spark, Columns.id_text, values) == texts
+    assert read(spark, FrameColumns.id_text, values) == texts
 
 
 def test_bytes_get_their_in_process_text(spark):
@@ -77,14 +77,14 @@ def test_bytes_get_their_in_process_text(spark):
     ids = [b"r1", b"", b"\xff" * 64, b"\xff" * 65, *[rng.randbytes(16) for _ in range(100)]]
     ids += [b"".join(rng.choices(pieces, k=4)) for _ in range(200)]
     literals = [f"X'{each.hex()}'" for each in ids]
-    assert read(spark, Columns.id_text, literals) == read_in_process(id_text, ids)
+    assert read(spark, FrameColumns.id_text, literals) == read_in_process(id_text, ids)
 
 
 @pytest.mark.parametrize(("kind", "suffix"), [(np.float32, "F"), (np.float64, "D")])
 def test_scores_get_their_in_process_values(spark, kind, suffix):
     marks = np.array([0.425, *np.arange(101) / 100], kind)
     scores = [*marks, *np.nextafter(marks[:9], 0), *np.array([1.0000001, -1e-7, 1.3, -0.01], kind)]
-    found = read(spark, Columns.score, [f"{each!s}{suffix}" for each in scores], 0.425)
+    found = read(spark, FrameColumns.score, [f"{each!s}{suffix}" for each in scores], 0.425)
     assert found == read_in_process(Scorer(0.425, None).read, scores)
 
 
@@ -107,7 +107,9 @@ def test_amounts_get_their_in_process_values(spark, kind, spark_type):
         texts += [f"{10 ** rng.uniform(-4, 12):.5f}" for _ in range(100)]
     if kind in (float, np.float32):
         texts += ["Infinity", "-Infinity"]
-    found = read(spark, Columns.amount_units, [f"CAST('{each}' AS {spark_type})" for each in texts])
+    found = read(
+        spark, FrameColumns.amount_units, [f"CAST('{each}' AS {spark_type})" for each in texts]
+    )
     assert found == read_in_process(amount_units, map(kind, texts), MAX_AMOUNT)
 
 
@@ -128,7 +130,7 @@ def test_a_slice_may_be_called_amount(spark):
     ],
 )
 def test_times_are_timestamps_or_epoch_seconds_and_naive_means_utc(spark, values, seconds):
-    assert read(spark, Columns.micros, values) == [each and each * MICROS for each in seconds]
+    assert read(spark, FrameColumns.micros, values) == [each and each * MICROS for each in seconds]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_times_are_timestamps_or_epoch_seconds_and_naive_means_utc(spark, values
     ],
 )
 def test_classes_match_as_they_do_in_python(spark, classes, values, positions):
-    assert read(spark, Columns.class_position, values, classes) == positions
+    assert read(spark, FrameColumns.class_position, values, classes) == positions
 
 
 def test_more_than_two_classes_are_counted(spark):
