@@ -117,7 +117,7 @@ class Replica:
                     self._adopt(self.announced.without(dropped))
                     self._dropped_at = self.position + 1
                 if commands.DELIVERY in notes:
-                    self.state.notices.apply(notes[commands.DELIVERY])
+                    commands.apply(notes[commands.DELIVERY], self.state)
                 if "command" in notes:
                     commands.apply(notes["command"], self.state)
                 self.state.add_join_counts(join_counts)
