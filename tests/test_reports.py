@@ -234,6 +234,21 @@ def test_traffic_that_stops_is_no_stall(new_monitor, clock, minutes):
         assert (snapshot.recall, snapshot.notes) == (pytest.approx(0.8, abs=0.002), ())
 
 
+def test_a_new_class_with_early_reports_takes_nothing_from_the_others(new_monitor, clock):
+    monitor = new_monitor(**REPORTED, classes=[0, 1, 2], positive=1, default_label=0)
+    truths, said = np.repeat([1, 1, 0], [30, 10, 20]), np.repeat([1, 0, 0], [30, 10, 20])
+    for day in range(20):
+        ids = np.arange(60) + 60 * day
+        monitor.record_predictions(ids, said)
+        clock.advance(DAY)
+        monitor.record_labels(ids[:40], truths[:40])
+    monitor.record_predictions(range(-60, 0), [0, 2] * 30)
+    monitor.record_labels([-2, -4, -6, *range(-19, 0, 2)], [2] * 13)
+    snapshot = monitor.snapshot()
+    assert snapshot.recall == pytest.approx(0.75, abs=0.01)
+    assert snapshot.matrix[2, 0] <= 30  # as no more are still waiting
+
+
 def test_every_warning_has_a_text_in_the_alert_and_a_row_in_the_runbook():
     runbook = (ROOT / "docs/runbook.md").read_text("utf-8")
     assert set(label_alerts._WARNINGS) == set(WARNINGS)

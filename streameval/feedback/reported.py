@@ -132,7 +132,9 @@ def _reports_of(
     spread = share(traffic, traffic.sum(axis=-1, keepdims=True))
     timely, evenly = ((each * shares[truth]).sum(axis=-1) for each in (flagged, spread))
     hit_maturity = share(timely, flagged.sum(axis=-1), evenly)
-    all_hits = share(hits.sum(axis=-1).clip(min=0), hit_maturity)
+    seen_hits = hits.sum(axis=-1).clip(min=0)
+    # A class whose predictions are all young would get more hits than it has predictions.
+    all_hits = share(seen_hits, hit_maturity).clip(max=np.maximum(flagged.sum(axis=-1), seen_hits))
     # One more hit, spread over the traffic, gives the misses a measure where nothing is flagged.
     exposure = hits + spread * shares[truth]
     # Where hits are slower than misses, a young cohort's few hits must not stand for too many.

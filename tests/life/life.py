@@ -130,6 +130,10 @@ class Life:
                 self._predict(self.workers[-1])
                 self._stop(old.pop())
 
+    def _send_heartbeats(self):
+        for process in self.running:
+            process.monitor.flush()
+
     def _is_held(self):
         holders = [p for p in self.running if p.has_predicted and p.arguments == self.model.service]
         return holders or self.clock.now < self.dead_holder_until
@@ -191,8 +195,7 @@ class Life:
         if self.due_labels:
             self.label()
         self.clock.advance(days * DAY)
-        for process in self.running:  # which sends its heartbeat
-            process.monitor.flush()
+        self._send_heartbeats()
 
     def wait_for_weeks(self):
         for _ in range(3):
@@ -204,7 +207,8 @@ class Life:
     def _predict(self, process, size=60):
         monitor, model, now, draw = process.monitor, self.model, self.clock.now, self.random
         classes, names = monitor.settings.classes, monitor.settings.by
-        if process.arguments not in ({}, model.service) and not self._is_held():
+        takes_over = process.arguments not in ({}, model.service) and not self._is_held()
+        if takes_over:
             model.take_over(process.arguments)
             self.changed_at[now] = process.arguments
         process.has_predicted = True
@@ -226,6 +230,8 @@ class Life:
             table = [{"y_true": t, "y_pred": p, "count": 1, **values} for t, p, values in rows]
             monitor.add_counts(table, batch_id=keys[0])
         monitor.flush()
+        if takes_over:  # the others learn of it in their next round, which is seconds away
+            self._send_heartbeats()
         draws = monitor.settings.review and model.definition["feedback"] == "sampled"
         for key, truth, predicted, values in zip(keys, truths, said, slices, strict=True):
             if way == "ids":
