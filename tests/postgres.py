@@ -85,7 +85,7 @@ class PostgresServer:
         self.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app'")
 
     def stop_following(self):
-        self.sql("SELECT pg_promote()")
+        run("pg_ctl", "promote", "-D", self.data)  # a query might conflict with the recovery
 
     def take_over(self, primary):
         """A failover: the primary dies, and this server answers at its address."""
