@@ -58,9 +58,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _ingest(arguments: argparse.Namespace, destination: "StoredMonitor") -> None:
+    import pyarrow
+
     from streameval.ingest.events import EventReader
     from streameval.replay.history import require_shadow
 
+    pyarrow.enable_signal_handlers(False)  # they would abandon the rows that are being read
     destination.open()
     require_shadow(destination.settings, destination.monitor)
     origin = "which the flags have made" if destination.was_made else "with its stored settings"
