@@ -16,7 +16,8 @@ from prometheus_client import REGISTRY, CollectorRegistry
 from streameval import codes
 from streameval.alarms.callbacks import AlarmCallback, AlarmChange
 from streameval.alarms.kinds import AlarmSettings, RecallDrop
-from streameval.backends.backend import Backend, StoredSettings
+from streameval.backends.announced import StoredSettings
+from streameval.backends.backend import Backend
 from streameval.backends.memory import MemoryBackend
 from streameval.counts import commands
 from streameval.counts.windows import ALL_TIME
@@ -34,8 +35,7 @@ from streameval.metrics.costs import Costs
 from streameval.metrics.snapshot import Snapshot
 from streameval.prometheus import collector
 from streameval.reading.alarms import AlarmReader
-from streameval.reading.reader import Reader
-from streameval.reading.view import View
+from streameval.reading.view import FLUSH_SECONDS, View
 from streameval.recording.batches import BatchRecorder
 from streameval.recording.single import PredictionId, Recorder, Timestamp
 from streameval.runtime.clock import Clock
@@ -57,10 +57,8 @@ from streameval.values import shown
 if TYPE_CHECKING:
     from streameval.alarms.diagnosis import Diagnosis, Incident
     from streameval.integrations.river import MonitorMetric
+    from streameval.integrations.target import Target
     from streameval.metrics.comparison import Comparison
-
-FLUSH_SECONDS = 10.0
-SNAPSHOT_WAIT = 5.0  # seconds that a read waits for the store, before it gives what it last read
 
 Result = TypeVar("Result", covariant=True)
 Scores = Iterable[SupportsFloat | None]
@@ -261,13 +259,12 @@ class BaseMonitor(Recorder):
         1
         """
         from streameval.integrations import wrappers
-        from streameval.integrations.target import Target
 
-        return wrappers.wrap(Target.of(self), predictor, returns, extract, methods)
+        return wrappers.wrap(target_of(self), predictor, returns, extract, methods)
 
     def snapshot(self, window: WindowLike = "all") -> Snapshot:
         """The figures of a window, named as it was given, by its label or by an equal span."""
-        reader = self._refresh()
+        reader = self._view.read()
         return next(reader.snapshots([reader.ids_of(self._values)], reader.find_window(window)))
 
     def examples(self, outcome: Literal["fn", "fp"] = "fn") -> list[str]:
@@ -276,7 +273,7 @@ class BaseMonitor(Recorder):
             raise ValueError(f"examples are kept of 'fn' and 'fp', not of {shown(outcome)}")
         if not self._settings.examples:
             raise ValueError("this monitor keeps no ids; give it examples=20, or another number")
-        reader = self._refresh()
+        reader = self._view.read()
         return reader.examples(reader.ids_of(self._values), outcome)
 
     def as_river_metric(
@@ -290,12 +287,6 @@ class BaseMonitor(Recorder):
 
         update = self.update if record else None
         return MonitorMetric(figure, self._settings, update, lambda: self.snapshot(window))
-
-    def _refresh(self) -> Reader:
-        self._view.backend.wait_until_read()
-        reader = self._view.catch_up(SNAPSHOT_WAIT)
-        self._encoder.clock.read()
-        return reader
 
 
 class Monitor(BaseMonitor):
@@ -480,7 +471,7 @@ class Monitor(BaseMonitor):
 
     def slices(self, window: WindowLike = "all") -> dict[tuple[str, ...], Snapshot]:
         """Every slice's snapshot, by the text of its values, in the order of `by`."""
-        reader = self._refresh()
+        reader = self._view.read()
         groups = reader.own_slices()
         snapshots = reader.snapshots(list(groups.values()), reader.find_window(window))
         return dict(zip(groups, snapshots, strict=True))
@@ -488,9 +479,10 @@ class Monitor(BaseMonitor):
     def remove_slice(self, /, **values: object) -> None:
         """Retire a slice and its series. Its outcomes stay in the monitor's own figures."""
         own = self._batches.slice_key(values).values or ()
-        reader = self._view.reader if self._view.reader.terms.has_stored_names else self._refresh()
+        view = self._view
+        reader = view.reader if view.reader.terms.has_stored_names else view.read()
         for slice_id in reader.ids_of(own):
-            self._view.backend.command(commands.remove_slice(slice_id, self.now()))
+            view.backend.command(commands.remove_slice(slice_id, self.now()))
 
     def compare(
         self,
@@ -506,7 +498,7 @@ class Monitor(BaseMonitor):
         """
         from streameval.reading import comparisons
 
-        reader = self._refresh()
+        reader = self._view.read()
         found = reader.find_window(window)
         if candidate is not None or baseline is not None:
             return comparisons.of_slices(reader, candidate, baseline, found)
@@ -535,10 +527,10 @@ class Monitor(BaseMonitor):
         >>> {day: each.fn for day, each in monitor.history("month").items()}
         {datetime.date(2023, 11, 1): 1}
         """
-        return self._refresh().calendar(every, in_own_order=True)
+        return self._view.read().calendar(every, in_own_order=True)
 
     def _read_alarms(self) -> AlarmReader:
-        reader = self._refresh()
+        reader = self._view.read()
         if unread := self._view.backend.unread_reason():
             raise StoreError(unread)
         return reader.alarm_reader
@@ -547,7 +539,7 @@ class Monitor(BaseMonitor):
         """Write the HTML report, of `window` or else of the first window that has outcomes."""
         from streameval.report import live, overview, page
 
-        reader = self._refresh()
+        reader = self._view.read()
         found = None if window is None else reader.find_window(window)
         report = live.report_of(overview.Overview.of(reader, found))
         Path(path).write_text(page.as_html(report), encoding="utf-8")
@@ -605,18 +597,13 @@ class Monitor(BaseMonitor):
         self._view.backend.command(command)
         self.flush()
 
-    def _claim(self) -> Reader:
-        """Settle who the service is, as the next prediction would."""
-        self._view.backend.claim(FLUSH_SECONDS)
-        return self._refresh()
-
     def stored_settings(self) -> list[StoredSettings]:
         """The sets of windows and alarms that the store's processes maintain for this monitor."""
-        return self._view.backend.stored_settings()
+        return self._view.stored_settings()
 
     def drop_settings(self, *ids: str) -> None:
         """Stop maintaining some of `stored_settings()`, which no process uses any more."""
-        self._view.backend.drop_settings(ids)
+        self._view.drop_settings(ids)
 
     def now(self) -> float:
         """The monitor's clock, in epoch seconds."""
@@ -673,8 +660,7 @@ class Monitor(BaseMonitor):
                 f"monitor {self.name!r} keeps its counts in this process, so it cannot be copied "
                 "or sent to another; give it store='sqlite:///PATH' or store='redis://HOST'"
             )
-        arguments = self._settings.as_arguments() | self._reopening
-        return functools.partial(type(self), self.name, registry=None, **arguments), ()
+        return reopener_of(self), ()
 
 
 class _OpenedMonitor(Monitor):
@@ -688,6 +674,31 @@ class Slice(BaseMonitor):
         super().__init__(
             monitor.settings, monitor._encoder, monitor._view, monitor._draw, slice_key
         )
+        self._monitor = monitor
+
+    def __reduce__(self) -> tuple[Callable[[Monitor], "Slice"], tuple[Monitor]]:
+        values = dict(zip(self._settings.by, self._values, strict=True))
+        return functools.partial(Monitor.slice, **values), (self._monitor,)
 
     def __repr__(self) -> str:
         return f"Slice({self.name!r}, {dict(zip(self._settings.by, self._values, strict=True))})"
+
+
+# What the package's own programs need of a monitor. These are not part of its API.
+
+
+def view_of(monitor: BaseMonitor) -> View:
+    return monitor._view
+
+
+def target_of(monitor: BaseMonitor) -> "Target":
+    from streameval.integrations.target import Target
+
+    values = dict(zip(monitor.settings.by, monitor._values, strict=False))
+    return Target(monitor.settings, monitor, monitor._batches, monitor._view, values)
+
+
+def reopener_of(monitor: Monitor) -> Callable[..., Monitor]:
+    """Makes another monitor with this one's arguments, but for those that it is given."""
+    arguments = monitor.settings.as_arguments() | monitor._reopening
+    return functools.partial(type(monitor), monitor.name, registry=None, **arguments)

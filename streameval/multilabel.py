@@ -16,14 +16,15 @@ from streameval.metrics.formulas import mean, pooled_weight
 from streameval.metrics.printout import number
 from streameval.metrics.snapshot import Snapshot
 from streameval.monitor import (
-    FLUSH_SECONDS,
     Amounts,
     BaseMonitor,
     Monitor,
     Returns,
     SliceColumns,
     Timestamps,
+    target_of,
 )
+from streameval.reading.view import FLUSH_SECONDS
 from streameval.recording.single import PredictionId, Timestamp
 from streameval.settings import WindowLike, checked_name
 from streameval.values import is_single, shown
@@ -194,9 +195,8 @@ class MultiLabel:
         """As `Monitor.wrap`. Each logit gets a sigmoid of its own."""
         from streameval.integrations import wrappers
         from streameval.integrations.labels import LabelTargets
-        from streameval.integrations.target import Target
 
-        targets = {label: Target.of(part) for label, part in self._parts.items()}
+        targets = {label: target_of(part) for label, part in self._parts.items()}
         return wrappers.wrap(LabelTargets(self.name, targets), predictor, returns, extract, methods)
 
     def snapshot(self, window: WindowLike = "all") -> "LabelSnapshots":

@@ -1,7 +1,7 @@
 cimport cython
 
 from streameval.event cimport Event
-from streameval.runtime.lock cimport Lock
+from streameval.runtime.lock cimport Lock, Tripwire
 
 
 cdef class Sink:
@@ -19,6 +19,7 @@ cdef class EventList(Sink):
 cdef class LockedSink(Sink):
     cdef Lock lock
     cdef Sink sink
+    cdef Tripwire tripwire
 
     cdef int record(self, Event event) except -1
     cpdef record_all(self, list events)

@@ -1,7 +1,7 @@
 """Whatever takes events: the join, a monitor's state, the outbox."""
 
 from streameval.event import Event
-from streameval.runtime.lock import Lock
+from streameval.runtime.lock import Lock, Tripwire
 
 
 class Sink:
@@ -24,11 +24,12 @@ class EventList(Sink):
 
 
 class LockedSink(Sink):
-    """The way into a sink for many threads."""
+    """The way into a sink for many threads. Each use trips the wire."""
 
-    def __init__(self, lock: Lock, sink: Sink) -> None:
+    def __init__(self, lock: Lock, sink: Sink, tripwire: Tripwire) -> None:
         self.lock = lock
         self.sink = sink
+        self.tripwire = tripwire
 
     def record(self, event: Event) -> None:
         self.lock.acquire()
@@ -36,7 +37,10 @@ class LockedSink(Sink):
             self.sink.record(event)
         finally:
             self.lock.release()
+        if self.tripwire.is_armed:  # asking here spares a call
+            self.tripwire.trip()
 
     def record_all(self, events: list[Event]) -> None:
         with self.lock:
             self.sink.record_all(events)
+        self.tripwire.trip()

@@ -8,7 +8,7 @@ from tests.servers import RedisServer
 from tests.support import FakeClock
 
 WAITS = (
-    *("backends.shared.PATIENCE", "monitor.SNAPSHOT_WAIT", "cli.stored.SNAPSHOT_WAIT"),
+    *("backends.rounds.PATIENCE", "reading.view.SNAPSHOT_WAIT", "cli.stored.SNAPSHOT_WAIT"),
     *("prometheus.collector.SCRAPE_WAIT", "report.web.STORE_WAIT", "alarms.callbacks.PATIENCE"),
 )
 

@@ -50,7 +50,7 @@ def kill(monitor):
     """End a stored monitor as SIGKILL would, without a word to the store."""
     backend = monitor._view.backend
     backend._closed = True
-    backend._loop.stop(10)
+    backend._rounds.loop.stop(10)
     monitor.close = monitor.flush = lambda: None
 
 

@@ -133,7 +133,7 @@ def test_removing_a_slice_closes_its_alarm(start, any_store, clock):
 
 def test_only_the_test_in_charge_runs(new_monitor, any_store):
     monitor = new_monitor(alarm=ALARM, feedback="sampled")
-    assert monitor._refresh().state.alarms.first is None
+    assert monitor._view.read().state.alarms.first is None
 
 
 def test_a_rollback_tells_of_the_alarm_that_it_puts_in_charge(new_monitor, shared_store, clock):

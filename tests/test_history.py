@@ -197,7 +197,7 @@ def test_ids_go_once_older_than_the_timeout_and_the_longest_window(
     assert monitor.examples() == ["private"]
     clock.advance(2)
     assert monitor.examples() == []
-    assert "private" not in repr(monitor._refresh().state.dump())
+    assert "private" not in repr(monitor._view.read().state.dump())
 
 
 def test_a_day_without_labels_has_no_recall(new_monitor):

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import NamedTuple, Self
 
 from streameval import codes
-from streameval.backends.backend import StoredSettings
+from streameval.counts.commands import Command
 from streameval.counts.plan import Plan
 from streameval.counts.state import MonitorState
 from streameval.event import Event
@@ -15,6 +15,16 @@ from streameval.stores.schema import Schema
 ANNOUNCE_EVERY = 86_400
 PROFILE_LIFETIME = 35 * 86_400
 MAX_PROFILES = 32
+DROP_SETTINGS = "drop_settings"
+
+
+class StoredSettings(NamedTuple):
+    """Settings that some process has announced, and that every process maintains."""
+
+    id: str
+    description: str
+    announced: float
+    """When a process last announced them, in epoch seconds. One that runs does so daily."""
 
 
 class Usage(NamedTuple):
@@ -95,6 +105,16 @@ class Announced:
 
     def described(self) -> list[StoredSettings]:
         return [StoredSettings(id_of(each), describe(each), time) for each, time in self.entries]
+
+    def dropping(self, ids: Sequence[str], monitor_name: str) -> Command:
+        """The command to stop maintaining the settings with these ids."""
+        known = {id_of(each): each for each in self.profiles}
+        if unknown := [each for each in ids if each not in known]:
+            raise ValueError(
+                f"monitor {monitor_name!r} has no stored settings {unknown[0]!r}; "
+                f"it has {', '.join(known) or 'none'}"
+            )
+        return {"do": DROP_SETTINGS, "profiles": [known[each].to_json() for each in ids]}
 
 
 def id_of(profile: Profile) -> str:

@@ -1,18 +1,19 @@
 """What a monitor asks of the place where its state lives."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import NamedTuple, Protocol
 from weakref import ReferenceType
 
+from streameval.backends.announced import Announced
+from streameval.backends.announced import StoredSettings as StoredSettings  # 0.2.0's pickles
 from streameval.backends.terms import Terms
 from streameval.counts.commands import Command
 from streameval.counts.state import MonitorState
 from streameval.errors import Reason
 from streameval.event import Event
-from streameval.runtime.lock import Lock
+from streameval.runtime.lock import Lock, Tripwire
 from streameval.sink import Sink
-from streameval.stores.profiles import Profile
 
 # The `store_id` of a process that has not yet read its store, and so has only zeros.
 UNREACHED_STORE = "unreached"
@@ -26,15 +27,6 @@ class Status(NamedTuple):
     """While a store is failing, which one it is, and why."""
     read_at: float = -inf
     """When the store was last read."""
-
-
-class StoredSettings(NamedTuple):
-    """Settings that some process has announced, and that every process maintains."""
-
-    id: str
-    description: str
-    announced: float
-    """When a process last announced them, in epoch seconds. One that runs does so daily."""
 
 
 class Watcher(Protocol):
@@ -52,6 +44,8 @@ class Backend(Protocol):
     """Where single events go, from any thread."""
     lock: Lock
     """Held while reading the state."""
+    tripwire: Tripwire
+    """To trip when recording without the `sink`. Armed, it has the backend notice that use."""
 
     def current(self) -> tuple[MonitorState, Terms]:
         """The state, and the terms to read it by. With a store, either may be replaced."""
@@ -84,13 +78,9 @@ class Backend(Protocol):
     def unread_reason(self) -> str | None:
         """Why the state says nothing yet, if the store has never been read."""
 
-    def profiles(self) -> list[Profile]:
-        """What processes have announced to the store, the latest last."""
-
-    def stored_settings(self) -> list[StoredSettings]: ...
-
-    def drop_settings(self, ids: Sequence[str]) -> None:
-        """Stop maintaining these stored settings. An unknown id is a ValueError."""
+    @property
+    def announced(self) -> Announced:
+        """The settings that processes have announced to the store."""
 
     def status(self) -> Status: ...
 

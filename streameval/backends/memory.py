@@ -1,10 +1,11 @@
 """State that stays in this process."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from weakref import ReferenceType
 
 from streameval.alarms.callbacks import AlarmCallback
-from streameval.backends.backend import Status, StoredSettings, Watcher
+from streameval.backends.announced import Announced
+from streameval.backends.backend import Status, Watcher
 from streameval.backends.terms import Terms
 from streameval.counts import commands
 from streameval.counts.state import MonitorState
@@ -13,10 +14,9 @@ from streameval.event import Event
 from streameval.join.join import Join
 from streameval.runtime import forks
 from streameval.runtime.clock import Clock
-from streameval.runtime.lock import Lock
+from streameval.runtime.lock import Lock, Tripwire
 from streameval.settings import Settings
 from streameval.sink import LockedSink, Sink
-from streameval.stores.profiles import Profile
 from streameval.stores.schema import Schema
 
 EXPIRED_AT_A_TIME = 1000
@@ -24,6 +24,7 @@ EXPIRED_AT_A_TIME = 1000
 
 class MemoryBackend(forks.ForkAware):
     store_id = None
+    announced = Announced()
     watcher: "ReferenceType[Watcher] | None" = None
 
     def __init__(
@@ -33,16 +34,17 @@ class MemoryBackend(forks.ForkAware):
         self._terms = Terms(settings, Schema.of(settings))
         self._forked, on_alarm.count_error = False, self.count_error
         self.lock = Lock()
-        self.lock.callback = self._after_release
+        self.lock.deliver = self._deliver
+        self.tripwire = Tripwire(self.lock, self._notice_fork)
         positive = settings.index_of(settings.positive)
         self.state = MonitorState(len(settings.classes), positive, clock, self.lock)
         self.state.max_slices = settings.max_slices
         self.state.configure(settings.plan(), clock.latest)
         self._join = Join(self.state, self.state.join_counts, settings.join())
-        self.sink: Sink = LockedSink(self.lock, self._join)
+        self.sink: Sink = LockedSink(self.lock, self._join, self.tripwire)
         self.local_state = self.state
         self.watch_forks()
-        self.lock.callback_due = forks.is_uwsgi_master()
+        self.tripwire.is_armed = forks.is_uwsgi_master()
 
     def current(self) -> tuple[MonitorState, Terms]:
         return self.state, self._terms
@@ -52,6 +54,7 @@ class MemoryBackend(forks.ForkAware):
             self.sink.record_all(events)
 
     def command(self, command: commands.Command) -> None:
+        self.tripwire.trip()
         with self.lock:
             commands.apply(command, self.state)
 
@@ -63,6 +66,7 @@ class MemoryBackend(forks.ForkAware):
             self.state.count_error(reason, 1)
 
     def refresh(self) -> Callable[[float], None]:
+        self.tripwire.trip()
         now = self._clock.read()
         # A signal handler may have interrupted the join half-way through an event.
         while now >= self._join.due and not self.lock.is_held_here():
@@ -75,15 +79,6 @@ class MemoryBackend(forks.ForkAware):
 
     def unread_reason(self) -> None:
         return None
-
-    def profiles(self) -> list[Profile]:
-        return []
-
-    def stored_settings(self) -> list[StoredSettings]:
-        return []
-
-    def drop_settings(self, ids: Sequence[str]) -> None:
-        raise ValueError(f"monitor {self._name!r} has no store, and so no stored settings")
 
     def status(self) -> Status:
         self._on_alarm.report_if_stuck()
@@ -102,7 +97,12 @@ class MemoryBackend(forks.ForkAware):
     def abandon(self) -> None:
         pass
 
-    def _after_release(self) -> None:
+    def _deliver(self) -> None:
+        self.tripwire.trip()  # first, as noticing a fork drops what is queued
+        self._on_alarm.take(self.state.transitions, self._terms.change_of)
+        self._on_alarm.deliver_here()
+
+    def _notice_fork(self) -> None:
         forks.notice()
         forked, self._forked = self._forked, False
         if forked:
@@ -113,10 +113,7 @@ class MemoryBackend(forks.ForkAware):
             )
             self._on_alarm.on_use()
             self._on_alarm.start_judging()
-        self._on_alarm.take(self.state.transitions, self._terms.change_of)
-        self._on_alarm.deliver_here()
-        if forks.is_uwsgi_master():
-            self.lock.callback_due = True  # so that a worker's first call notices the fork
+        self.tripwire.is_armed = forks.is_uwsgi_master()  # so that a worker's first call comes here
 
     def before_fork(self) -> None:
         self.lock.__enter__()  # so that the child's copy is not half-way through an event
@@ -126,7 +123,7 @@ class MemoryBackend(forks.ForkAware):
 
     def after_fork_in_child(self) -> None:
         self.lock.reset()
-        self._forked = self.lock.callback_due = True
+        self._forked = self.tripwire.is_armed = True
 
     def after_unnoticed_fork(self) -> None:
-        self._forked = self.lock.callback_due = True
+        self._forked = self.tripwire.is_armed = True

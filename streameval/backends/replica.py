@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from streameval.backends.announced import Announced, Usage
+from streameval.backends.announced import DROP_SETTINGS, Announced, Usage
 from streameval.backends.member import Member
 from streameval.backends.offsets import Offset
 from streameval.backends.presence import Presence
@@ -112,8 +112,8 @@ class Replica:
                     self.offsets[notes["offset"][0]] = Offset(*notes["offset"][1:])
                 if "deadline" in notes:
                     self.state.deadlines.observe(*notes["deadline"])
-                if "drop_settings" in notes:
-                    dropped = map(Profile.from_json, notes["drop_settings"])
+                if DROP_SETTINGS in notes:
+                    dropped = map(Profile.from_json, notes[DROP_SETTINGS])
                     self._adopt(self.announced.without(dropped))
                     self._dropped_at = self.position + 1
                 if commands.DELIVERY in notes:

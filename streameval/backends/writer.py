@@ -2,12 +2,13 @@
 
 import secrets
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streameval import codes
+from streameval.backends.announced import DROP_SETTINGS
 from streameval.backends.expiry import LONG_AGO
 from streameval.backends.offsets import is_advance
 from streameval.backends.outbox import Outbox, command_size, count_ids, has_prediction, translated
@@ -21,16 +22,14 @@ from streameval.event import Event, SliceKey
 from streameval.inputs.draw import remarked
 from streameval.join.join import JoinSettings
 from streameval.runtime.clock import Clock
-from streameval.runtime.lock import Lock
+from streameval.runtime.lock import Lock, Tripwire
 from streameval.settings import MAX_PENDING, MAX_SLICES
 from streameval.sink import LockedSink
-from streameval.stores.profiles import Profile
 from streameval.stores.store import Receipt, Store, Write
 
 if TYPE_CHECKING:
     from streameval.feedback.history import EarlierHistory
 
-DROP_SETTINGS = "drop_settings"
 CLAIM = {"do": "claim"}  # has the effect of a prediction on who the service is, and no other
 
 
@@ -74,11 +73,13 @@ class Prepared(NamedTuple):
 class Writer:
     """Sends a process's events to the store. Any thread may put things in, and one sends."""
 
-    def __init__(self, max_buffered: int, clock: Clock) -> None:
+    def __init__(self, max_buffered: int, clock: Clock, wake: Callable[[], None]) -> None:
         self._clock = clock
         self.lock = Lock()
+        self.tripwire = Tripwire(self.lock, wake)
+        """Armed while the thread that sends is idle, stopped or not begun."""
         self.outbox = Outbox(max_buffered)
-        self.sink = LockedSink(self.lock, self.outbox)
+        self.sink = LockedSink(self.lock, self.outbox, self.tripwire)
         self.reset()
 
     def reset(self) -> None:
@@ -110,6 +111,7 @@ class Writer:
     def count_error(self, reason: Reason) -> None:
         with self.lock:
             self._errors[reason] += 1
+        self.tripwire.trip()
 
     def add_events(self, events: list[Event], *, whole: bool) -> None:
         """With `whole`, the caller has waited for room, and none is dropped."""
@@ -120,10 +122,13 @@ class Writer:
                 self.outbox.record_all(events)
             finally:
                 self.outbox.limit -= extra
+        self.tripwire.trip()
 
     def add_command(self, command: Command) -> bool:
         with self.lock:
-            return self.outbox.add_command(command)
+            has_room = self.outbox.add_command(command)
+        self.tripwire.trip()
+        return has_room
 
     def leave(self) -> None:
         """Have the last write tell the others not to wait for this process. Takes no lock."""
@@ -323,10 +328,6 @@ def _in_terms(terms: Terms, events: list[Event]) -> list[Event]:
 
     key_of = cache(lambda own: rekeyed(own, stored_key))
     return translated(events, list(terms.places), key_of, codes.FEEDBACK * has_feedback)
-
-
-def drop_settings(profiles: Sequence[Profile]) -> Command:
-    return {"do": DROP_SETTINGS, "profiles": [profile.to_json() for profile in profiles]}
 
 
 def _size(item: list[Event] | Command) -> int:

@@ -12,7 +12,6 @@ from prometheus_client import CollectorRegistry
 
 from streameval.cli.output import CommandError
 from streameval.demo import live_view, plain_view, shuttle, story
-from streameval.demo.log import write_log
 from streameval.demo.playback import play, repeat_forever
 from streameval.demo.service import DemoService
 from streameval.prometheus.collector import serve
@@ -61,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         if log is not None:
             scores = chain.from_iterable(step.scores for step in steps)
             with _writing(arguments.log), log:
-                write_log(log, readings, scores, service.monitor.settings.threshold)
+                shuttle.write_log(log, readings, scores, service.monitor.settings.threshold)
             print(f"Wrote {arguments.log}, for `streameval replay`.")
         is_watched = sys.stdout.isatty() and log is None
         if is_watched if arguments.serve is None else arguments.serve:

@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     logs.require_extra()
     from streameval.replay.output.json_document import as_json
     from streameval.replay.output.report import as_html
-    from streameval.replay.output.terminal import as_text
+    from streameval.replay.output.words import as_text
     from streameval.replay.run import replay
 
     _check_paths(arguments)

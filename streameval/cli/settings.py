@@ -10,6 +10,7 @@ from streameval.backends.shared import SharedBackend
 from streameval.backends.terms import Terms
 from streameval.cli import output, stored
 from streameval.durations import format_instant
+from streameval.reading.view import View
 from streameval.report.parts import shown
 from streameval.stores.profiles import DEFINITION
 
@@ -38,9 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
             drop_name(url, name, arguments.drop_name)
         # Not `Monitor.open`, which would refuse settings that have grown past the limit.
         with closing(SharedBackend.for_export(url, name, stored_schema(url, name))) as backend:
+            view = View(name, backend)
             if arguments.drop:
-                backend.drop_settings(arguments.drop)
-            kept = backend.stored_settings()
+                view.drop_settings(arguments.drop)
+            kept = view.stored_settings()
     lines = [f"{'id':8}  {'last announced':20}  settings"]
     for each in kept:
         announced = datetime.fromtimestamp(each.announced, UTC)

@@ -7,9 +7,8 @@ from contextlib import closing, contextmanager
 
 from streameval.cli.output import CommandError
 from streameval.errors import StoreError
-from streameval.monitor import SNAPSHOT_WAIT
 from streameval.reading.reader import Reader
-from streameval.reading.view import View
+from streameval.reading.view import SNAPSHOT_WAIT, View
 
 STORE_VARIABLE = "STREAMEVAL_STORE"
 NOTIFY_VARIABLE = "STREAMEVAL_NOTIFY"

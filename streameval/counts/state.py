@@ -379,7 +379,7 @@ class MonitorState(Sink):
     def _queue(self, transition: Transition) -> None:
         outcomes = self.outcomes if transition.outcomes < 0 else transition.outcomes
         self.transitions.append(transition._replace(outcomes=outcomes))
-        self.lock.callback_due = True
+        self.lock.has_changes = True
 
     def report_differences(self, earlier: MonitorState, time: float) -> None:
         """Replace the news from replaying history with how the alarms differ from `earlier`'s."""

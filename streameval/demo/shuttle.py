@@ -1,11 +1,16 @@
-"""The demo's data, its model and its fault."""
+"""The demo's data, its model and its fault, and its predictions as a file to replay."""
 
-from typing import Any, NamedTuple
+import csv
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, TextIO
 
 CREDIT = "Data: Statlog (Shuttle) from the UCI Machine Learning Repository, bundled with river."
 SERVED = 40_000
 FAULT_AT = 20_000
 STUCK_SENSOR = "f1"
+# The data has no dates, so the log makes them up: a reading a second from here.
+START = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 class Measurement(NamedTuple):
@@ -26,3 +31,13 @@ def prepare() -> tuple[Any, list[Measurement]]:
     for reading in served[FAULT_AT:]:
         reading.sensors[STUCK_SENSOR] = stuck_value
     return model, served
+
+
+def write_log(
+    file: TextIO, readings: Iterable[Measurement], scores: Iterable[float], threshold: float
+) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["id", "time", "score", "y_pred", "y_true"])
+    for index, (reading, score) in enumerate(zip(readings, scores, strict=True)):
+        time = (START + timedelta(seconds=index)).isoformat()
+        writer.writerow([index, time, score, int(score >= threshold), reading.anomaly])

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import TypeVar, cast
 
 from prometheus_client import CollectorRegistry
@@ -13,7 +12,7 @@ from streameval.backends.offsets import Offset
 from streameval.backends.shared import SharedBackend
 from streameval.errors import RateLimitedLog, StoreError
 from streameval.event import Event
-from streameval.monitor import Monitor
+from streameval.monitor import Monitor, target_of, view_of
 from streameval.replay.cells.classes import find_classes
 from streameval.replay.errors import ReplayError
 from streameval.replay.history import as_stored, class_values
@@ -48,7 +47,7 @@ class StoredMonitor:
 
     @property
     def backend(self) -> SharedBackend:
-        return cast(SharedBackend, self.monitor._view.backend)
+        return cast(SharedBackend, view_of(self.monitor).backend)
 
     def open(self) -> None:
         while True:
@@ -105,9 +104,7 @@ class StoredMonitor:
             time.sleep(PAUSE)
 
     def marked(self, events: list[Event]) -> list[Event]:
-        """The events, once a monitor that chooses what to review has drawn from them."""
-        draw = self.monitor._draw
-        return events if draw is None else list(chain(*draw.marked(lambda: [events], True)))
+        return target_of(self.monitor).batches.marked(events)
 
     def flush(self) -> None:
         self._patiently(self.backend.flush)

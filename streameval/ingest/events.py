@@ -14,6 +14,7 @@ from streameval.event import MISSING_VALUE, Event
 from streameval.ingest.destination import StoredMonitor
 from streameval.ingest.tables import JsonRows, RowLayout, Table
 from streameval.inputs.categories import Categories
+from streameval.monitor import target_of
 from streameval.replay.cells.classes import BAD_CLASS, NO_CLASS, class_finder
 from streameval.replay.cells.ids import parse_ids
 from streameval.replay.cells.numbers import (
@@ -80,7 +81,7 @@ class EventReader:
             bad.update(rows.malformed)
             if layout is not None and len(rows.numbers):
                 for kind, taken, columns in self._calls(layout, rows, sent_at, bad):
-                    batch = self._monitor._batches.check(kind, True, **columns)
+                    batch = target_of(self._monitor).batches.check(kind, True, **columns)
                     refused = batch.refused or {}
                     bad.update((int(taken[row]), problem) for row, problem in refused.items())
                     numbers.append(np.delete(taken, list(refused)))

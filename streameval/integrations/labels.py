@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Set, Sized
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -151,11 +150,7 @@ def label_recorder(targets: LabelTargets | None, *arguments: Any) -> Any:
 
 
 def _commit(target: Target, batch: Batch, refused: dict[int, str]) -> None:
-    if not refused:
+    if refused:
+        target.batches.commit_rows(batch, refused)
+    else:
         target.batches.commit(batch, False)
-        return
-    monitor: Any = target.recorder
-    rows = (row for row in range(batch.size) if row not in (batch.refused or {}))
-    pairs = zip(rows, chain(*batch.events()), strict=True)
-    sink = monitor._draw or monitor._view.backend.sink
-    sink.record_all([event for row, event in pairs if row not in refused])

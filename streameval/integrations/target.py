@@ -1,12 +1,12 @@
 """Where a wrapper sends what it has read: a monitor or a slice, here or in a worker."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 from streameval.errors import RateLimitedLog, Reason, logger
+from streameval.reading.view import View
 from streameval.recording.batches import BatchRecorder
 from streameval.recording.single import Recorder
 from streameval.settings import Settings
@@ -18,29 +18,29 @@ _stopped: set[str] = set()
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    name: str
     settings: Settings
     recorder: Recorder
     batches: BatchRecorder
-    count_error: Callable[[Reason], None]
-    log: RateLimitedLog
-
-    @classmethod
-    def of(cls, monitor: Any) -> "Target":
-        reports = monitor._view.backend.count_error, monitor._view.log
-        return cls(monitor.name, monitor.settings, monitor, monitor._batches, *reports)
+    view: View
+    slice_values: dict[str, str]
 
     @property
-    def slice_values(self) -> dict[str, str]:
-        monitor: Any = self.recorder
-        return dict(zip(self.settings.by, monitor._values, strict=False))
+    def name(self) -> str:
+        return self.view.name
+
+    @property
+    def log(self) -> RateLimitedLog:
+        return self.view.log
+
+    def count_error(self, reason: Reason) -> None:
+        self.view.backend.count_error(reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It loads as None if a worker cannot reach the monitor without being told a secret."""
-        monitor: Any = self.recorder
-        if monitor._view.backend.local_state is not None:
+        backend: Any = self.view.backend
+        if backend.local_state is not None:
             return _stop, (self.name, "the monitor has no store= to share")
-        store, is_guest = monitor._view.backend.address()
+        store, is_guest = backend.address()
         if _SECRET.search(store):
             return _stop, (self.name, "the store's password is not sent with a model")
         arguments = None if is_guest else self.settings.as_arguments()
@@ -63,7 +63,8 @@ def _reopen(
             if store.startswith(SQLITE_SCHEME):
                 stored_schema(store, name)  # on another host, a new file would be counted in unseen
             _opened[key] = kind(name, store=store, registry=None, **(arguments or {}))
-        return Target.of(_opened[key].slice(**slice_values) if slice_values else _opened[key])
+        monitor = _opened[key].slice(**slice_values) if slice_values else _opened[key]
+        return cast(Target, resolve_name("streameval.monitor:target_of")(monitor))
     except Exception as error:  # the model must load all the same
         _stop(name, str(error))
         return None

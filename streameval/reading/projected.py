@@ -53,8 +53,7 @@ class ProjectedReader(Reader):
             for window in windows
         ]
         found_warnings = self._warnings(moment)
-        notes = self._notes(found_warnings)
-        by_window = [(*self._window_notes(window), *notes) for window in windows]
+        by_window = self._notes(windows, found_warnings)
         for number, group in enumerate(groups):
             if (found := self._copy(group, ())) is None:
                 yield None

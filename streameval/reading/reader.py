@@ -14,16 +14,15 @@ from streameval.counts.examples import of_class
 from streameval.counts.reading import snapshot_of, sum_of
 from streameval.counts.state import MonitorState
 from streameval.counts.windows import ALL_TIME, BUCKETS_PER_SPAN, Window
-from streameval.errors import StoreError, logger
+from streameval.errors import StoreError
 from streameval.feedback.warnings import uneven_by_class
 from streameval.metrics.formulas import ratio
 from streameval.metrics.matrix import Matrix
 from streameval.metrics.notes import Note
 from streameval.metrics.snapshot import Snapshot
-from streameval.reading import coverage
+from streameval.reading import notes
 from streameval.reading.alarms import AlarmReader, AlarmStates
 from streameval.reading.calendar import CalendarReader, Project
-from streameval.reading.evictions import EvictionWatch
 from streameval.settings import parse_window
 
 
@@ -71,10 +70,7 @@ class Reader:
         self.alarm_reader = AlarmReader(self._state, terms)
         self.task, self.by, self.profile = terms.task, terms.by, terms.profile
         self.windows, self.alarms = terms.profile.windows, terms.alarms
-        self._evictions = EvictionWatch(terms.profile.join)
-        self._difference = terms.difference()
-        self._logged: set[str] = set()
-        self._eviction_note()
+        self._monitor_notes = notes.MonitorNotes(name, backend, state, terms)
 
     @property
     def state(self) -> MonitorState:
@@ -84,7 +80,9 @@ class Reader:
         """The window that is meant by a size, a label, or any spelling of its span."""
         wanted, known = parse_window(window), [ALL_TIME, *self.windows]
         if self.terms.is_guest:  # it can also read those of other processes
-            known += [each for profile in self.backend.profiles() for each in profile.windows]
+            known += [
+                each for profile in self.backend.announced.profiles for each in profile.windows
+            ]
         if wanted in known:
             return wanted
         for each in known:
@@ -130,8 +128,7 @@ class Reader:
     ) -> Iterator[ScopeReading | None]:
         """The sum of each group of slices, or None if it has no predictions."""
         warnings = self.warnings()
-        notes = self._notes(warnings)
-        by_window = [(*self._window_notes(window), *notes) for window in windows]
+        by_window = self._notes(windows, warnings)
         for group in groups:
             if (found := self._copy(group, windows)) is None:
                 yield None
@@ -140,7 +137,7 @@ class Reader:
             fields = alarm_fields(self.alarms, reading.alarms)
             fields["_label_rates"] = tuple(map(ratio, totals.predicted, reading.predictions))
             for window, copy, said in zip(windows, copies, by_window, strict=True):
-                said = (*coverage.unfilled(window, copy["outcomes"], totals.total), *said)
+                said = (*notes.unfilled(window, copy["outcomes"], totals.total), *said)
                 snapshot = snapshot_of(copy, self.task, window=window.label, _notes=said, **fields)
                 reading.snapshots.append(snapshot)
             yield reading._replace(warnings=warnings)
@@ -179,17 +176,19 @@ class Reader:
             yield snapshot if order is None else snapshot._rearranged(*order)
 
     def _empty(self, window: Window) -> Snapshot:
-        notes = self._notes(self.warnings())
-        return snapshot_of({}, self.task, window=window.label, alarm_open=False, _notes=notes)
+        said = self._monitor_notes.given(self.state, self.warnings())
+        return snapshot_of({}, self.task, window=window.label, alarm_open=False, _notes=said)
 
     def covered_seconds(self, window: Window) -> float | None:
         """How much of its span a window covers, if it was added later and is not yet full."""
-        return coverage.covered_seconds(self.state, window, self.profile.feedback is not None)
+        return notes.covered_seconds(self.state, window, self.profile.feedback is not None)
 
-    def _window_notes(self, window: Window) -> Iterable[Note]:
+    def _notes(self, windows: Sequence[Window], warnings: dict[str, str]) -> list[tuple[Note, ...]]:
+        """For each window."""
+        common = self._monitor_notes.given(self.state, warnings)
         if self.backend.unread_reason():
-            return ()
-        return coverage.notes(self.state, window, self.profile)
+            return [common] * len(windows)
+        return [(*notes.of_window(self.state, each, self.profile), *common) for each in windows]
 
     def history(self, window: Window, slice_id: int = codes.WHOLE) -> list[Period]:
         """One scope's figures over a time window, oldest first. Other windows have no history."""
@@ -218,8 +217,7 @@ class Reader:
         return reader.periods(self.state, every, self.join_notes())
 
     def join_notes(self) -> list[Note]:
-        """What any figure of joined labels must say, whatever its span."""
-        return [Note("evictions", text)] if (text := self._eviction_note()) else []
+        return self._monitor_notes.of_join(self.state)
 
     def _projector(self) -> Project | None:
         return None
@@ -251,25 +249,6 @@ class Reader:
             predictions, cells = whole.predictions(), whole.outcomes.read(None, None)
         text = uneven_by_class(predictions, Matrix(cells).predicted, self.task.names)
         return {"uneven_by_class": text} if text else {}
-
-    def _notes(self, warnings: dict[str, str]) -> tuple[Note, ...]:
-        """What every snapshot says, given the warnings. Each is logged once."""
-        if unread := self.backend.unread_reason():
-            return (Note("unread", f"Nothing is known, as {unread}."),)
-        found = dict(warnings)
-        if note := self._eviction_note():
-            found["evictions"] = note
-        for topic in found.keys() - self._logged:
-            self._logged.add(topic)
-            logger.warning("monitor %r: %s", self.name, found[topic])
-        if self._difference:  # the backend logs this one
-            found["definition"] = self._difference
-        return tuple(Note(*each) for each in found.items())
-
-    def _eviction_note(self) -> str | None:
-        if self.backend.unread_reason():
-            return None
-        return self._evictions.note(self.join().counts, self.state.clock.latest)
 
 
 def latest_of(backend: Backend, state: MonitorState, terms: Terms) -> Callable[[], MonitorState]:

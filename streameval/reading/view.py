@@ -1,13 +1,17 @@
 """A monitor as one process reads it, through every change of its definition."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
+from streameval.backends.announced import StoredSettings
 from streameval.backends.backend import Backend
 from streameval.errors import RateLimitedLog, Reason, logger
 from streameval.reading.reader import Reader
 from streameval.runtime.lock import is_compiled
+
+FLUSH_SECONDS = 10.0
+SNAPSHOT_WAIT = 5.0  # seconds that a read waits for the store, before it gives what it last read
 
 
 class View:
@@ -47,6 +51,25 @@ class View:
         if self.reader.alarm_reader.judge():
             self.refresh()(seconds)
         return self.reader
+
+    def read(self) -> Reader:
+        """`catch_up`, for a caller who can wait until the store has been read once."""
+        self.backend.wait_until_read()
+        reader = self.catch_up(SNAPSHOT_WAIT)
+        reader.now()
+        return reader
+
+    def stored_settings(self) -> list[StoredSettings]:
+        self.backend.wait_until_read()
+        self.backend.flush(FLUSH_SECONDS)
+        return self.backend.announced.described()
+
+    def drop_settings(self, ids: Sequence[str]) -> None:
+        if self.backend.local_state is not None:
+            raise ValueError(f"monitor {self.name!r} has no store, and so no stored settings")
+        self.stored_settings()
+        self.backend.command(self.backend.announced.dropping(ids, self.name))
+        self.backend.flush(FLUSH_SECONDS)
 
     def keep_judging(self) -> bool:
         """Judge the alarms between reads. False if they need no judging."""

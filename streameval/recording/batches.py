@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Container
 from itertools import chain
 from typing import Any
 
@@ -91,6 +92,7 @@ class BatchRecorder:
         if batch.common.kind != codes.UPDATE or state is None or state.feedback is not None:
             batch.carry_shadows()
         if batch.common.kind == codes.UPDATE and state is not None:
+            self._backend.tripwire.trip()
             _count(batch, state, self._encoder.shadows.name)
         else:
             if self._draw is None or batch.common.kind == codes.UPDATE:
@@ -99,6 +101,18 @@ class BatchRecorder:
                 events = self._draw.marked(batch.events, batch.scores is not None)
             chunks = chain(events, [[self._release(group)]] if group else [])
             self._backend.record_batch(chunks, may_wait=may_wait and batch.size > EVENTS_AT_A_TIME)
+
+    def commit_rows(self, batch: Batch, left_out: Container[int]) -> None:
+        """Like `commit`, for a batch that was checked `as_singles`, less some of its rows."""
+        rows = (row for row in range(batch.size) if row not in (batch.refused or {}))
+        pairs = zip(rows, chain(*batch.events()), strict=True)
+        self._sink.record_all([event for row, event in pairs if row not in left_out])
+
+    def marked(self, events: list[Event]) -> list[Event]:
+        """The events, once a monitor that chooses what to review has drawn from them."""
+        if self._draw is None:
+            return events
+        return list(chain(*self._draw.marked([events].__iter__, True)))
 
     def should_review(
         self, ids: Any, y_pred: Any, score: Any, amount: Any, shadow: Any, timestamp: Any, by: Any

@@ -3,6 +3,7 @@ cimport cython
 from streameval cimport codes
 from streameval.counts.state cimport MonitorState
 from streameval.event cimport Event, SliceKey, new_event
+from streameval.runtime.lock cimport Tripwire
 from streameval.sink cimport Sink
 from streameval.inputs.encoder cimport Encoder
 
@@ -13,6 +14,7 @@ cdef class Recorder:
     cdef Sink _sink
     cdef object _count_error
     cdef MonitorState _state
+    cdef Tripwire _tripwire
     cdef object _first, _second
 
     @cython.final

@@ -28,6 +28,7 @@ class Recorder:
         self._encoder = encoder
         self._sink = draw or backend.sink
         self._count_error = backend.count_error
+        self._tripwire = backend.tripwire
         self._slice_key = slice_key
         self._first, self._second = encoder.classes.classes[:2]
         is_complete = slice_key is not None or not encoder.slicer.names
@@ -78,7 +79,7 @@ class Recorder:
         self, y_true: object, y_pred: object, score: Any, amount: Any, shadow: object
     ) -> bool:
         """Count an ordinary outcome straight into the state, if that is in this process."""
-        if self._state is None:
+        if self._state is None or self._tripwire.is_armed:
             return False
         truth, packed = self._known(y_true), codes.NONE
         if score is None:

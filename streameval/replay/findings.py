@@ -8,6 +8,7 @@ from typing import NamedTuple
 import streameval as se
 from streameval.codes import WHOLE
 from streameval.event import OTHER_VALUE
+from streameval.monitor import view_of
 from streameval.replay.columns import normalised
 from streameval.replay.errors import quoted
 from streameval.replay.log import LabelCounts, Log
@@ -129,7 +130,7 @@ def gather(
 
 
 def _count_unjudged(playback: Playback, overall: se.Snapshot) -> int:
-    (whole,) = playback.monitor._refresh().scopes([WHOLE], [])
+    (whole,) = view_of(playback.monitor).read().scopes([WHOLE], [])
     positives = overall.observed.matrix.sum(axis=1)
     return sum(each.is_waiting or not positives[i] for i, each in whole.alarms["recall"].items())
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import streameval as se
 from streameval.backends.lookup import UnknownMonitor
 from streameval.event import OTHER_VALUE
+from streameval.monitor import reopener_of
 from streameval.replay.cells.classes import NO_CLASS
 from streameval.replay.cells.ids import SliceSpelling
 from streameval.replay.errors import ReplayError
@@ -49,10 +50,8 @@ def _without_draw(monitor: se.Monitor) -> se.Monitor:
     """A log's labels have been paid for already, and a draw would leave most of them out."""
     if monitor.settings.review is None:
         return monitor
-    with monitor:
-        arguments = monitor.settings.as_arguments() | monitor._reopening
-    arguments["review"] = None
-    return type(monitor)(monitor.name, registry=None, **arguments)
+    monitor.close()
+    return reopener_of(monitor)(review=None)
 
 
 def as_stored(settings: ReplayOptions, monitor: se.Monitor) -> ReplayOptions:

@@ -16,6 +16,7 @@ import streameval as se
 from streameval.codes import EVICTED, EXPIRED, LABELS, PENDING
 from streameval.durations import parse_duration
 from streameval.errors import logger
+from streameval.monitor import view_of
 from streameval.replay.cells.classes import NO_CLASS, Classes
 from streameval.replay.errors import ROWS_PER_FILE, ReplayError
 from streameval.replay.log import Log
@@ -165,7 +166,7 @@ class Playback:
                 else:
                     self._now, due = due, due + step
                     if self._now // step % steps_apart:
-                        self.monitor._refresh()
+                        view_of(self.monitor).read()
                         self._note_changes()
                     else:
                         self._take_reading()
@@ -297,7 +298,7 @@ def monitor_settings(
 
 
 def join_counts(monitor: se.Monitor) -> list[int]:
-    return monitor._refresh().join().counts
+    return view_of(monitor).read().join().counts
 
 
 def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:

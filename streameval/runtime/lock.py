@@ -1,4 +1,4 @@
-"""A re-entrant lock that costs next to nothing in compiled code."""
+"""A re-entrant lock and a tripwire, which cost next to nothing in compiled code."""
 
 from _thread import RLock  # gevent replaces the one in `threading`
 from collections.abc import Callable
@@ -15,7 +15,7 @@ def is_compiled() -> bool:
 
 
 class Lock:
-    """Mutual exclusion. Set `callback_due` to have `callback` run once the lock is free again.
+    """Mutual exclusion. Set `has_changes` to have `deliver` run once the lock is free again.
 
     Compiled code keeps the GIL until it calls into Python, so there a plain counter serves as the
     lock, and a thread waits only if the holder was switched out. Recording calls use `acquire` and
@@ -23,8 +23,8 @@ class Lock:
     """
 
     def __init__(self) -> None:
-        self.callback: Callable[[], None] | None = None
-        self.callback_due = False
+        self.deliver: Callable[[], None] | None = None  # tells of the alarms' changes
+        self.has_changes = False
         self.reset()
 
     def reset(self) -> None:
@@ -51,17 +51,17 @@ class Lock:
 
     def release(self) -> None:
         self.depth -= 1
-        call_back = self.callback_due and not self.depth
-        if call_back:
-            self.callback_due = False
+        is_due = self.has_changes and not self.depth
+        if is_due:
+            self.has_changes = False
         if not native.HOLDS_GIL:
             self.mutex.release()
-        if call_back:
-            self._call_back()
+        if is_due:
+            self._deliver()
 
-    def _call_back(self) -> None:
-        if self.callback is not None:
-            self.callback()
+    def _deliver(self) -> None:
+        if self.deliver is not None:
+            self.deliver()
 
     def _wait(self) -> None:
         self.waiting += 1
@@ -81,3 +81,22 @@ class Lock:
 
     def __exit__(self, *exception: object) -> None:
         self.release()
+
+
+class Tripwire:
+    """Runs `action` at the first `trip` after `is_armed` was set."""
+
+    def __init__(self, lock: Lock, action: Callable[[], None]) -> None:
+        self.lock = lock
+        self.action = action
+        self.is_armed = False
+
+    def trip(self) -> None:
+        if self.is_armed:
+            self._fire()
+
+    def _fire(self) -> None:
+        # A signal handler that has interrupted the lock's holder leaves it to that one.
+        if not self.lock.is_held_here():
+            self.is_armed = False
+            self.action()

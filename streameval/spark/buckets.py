@@ -11,7 +11,8 @@ from streameval.codes import MAX_SECONDS_AHEAD
 from streameval.counts.windows import BUCKETS_PER_SPAN
 from streameval.feedback.delays import history_table
 from streameval.feedback.tables import window_table
-from streameval.monitor import Monitor
+from streameval.monitor import Monitor, view_of
+from streameval.reading.view import FLUSH_SECONDS
 from streameval.runtime.clock import Clock
 from streameval.spark.columns import MICROS
 from streameval.spark.events import refuse_definition
@@ -30,7 +31,9 @@ class Cuts(NamedTuple):
     @classmethod
     def of(cls, monitor: Monitor) -> Self:
         """The tables that follow may make this process the service, so that is settled first."""
-        reader = monitor._claim()
+        view = view_of(monitor)
+        view.backend.claim(FLUSH_SECONDS)
+        reader = view.read()
         plan, tables, profile = reader.state.plan, reader.state.feedback, reader.profile
         refuse_definition(profile.feedback and profile.feedback.kind, profile.join.relabel)
         spans = [each.span for each in plan.windows if each.span]

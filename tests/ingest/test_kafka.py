@@ -46,7 +46,7 @@ def cluster():
 
 
 def predictions(monitor):
-    return sum(monitor._refresh().state.whole.predictions())
+    return sum(monitor._view.read().state.whole.predictions())
 
 
 def test_each_message_counts_once_through_kills_and_rebalances(cluster, store):

@@ -368,7 +368,7 @@ def test_printing_passes_on_nothing_that_commands_a_terminal(new_monitor, feedba
     )
     monitor.slice(tag="b").update_many([odd] * 900, [odd] * 900)
     monitor.slice(tag=odd).update_many([odd] * 900, ["b"] * 900)
-    report = report_of(Overview.of(monitor._refresh()), with_chart=False)
+    report = report_of(Overview.of(monitor._view.read()), with_chart=False)
     for printed in map(
         str, (monitor.snapshot(), monitor.diagnose() or ascii(odd), as_text(report))
     ):

@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import generate_latest
 
 import streameval as se
-from streameval.backends import shared
+from streameval.backends import rounds
 from streameval.stores import sqlite
 from streameval.stores.store import Busy
 from tests.servers import LossyRelay
@@ -364,7 +364,7 @@ def test_a_full_redis_frees_itself_as_entries_expire(new_monitor, registry, own_
 
 
 def test_a_writer_that_keeps_losing_the_lock_is_not_down(new_monitor, registry, path, monkeypatch):
-    monkeypatch.setattr(shared, "PATIENCE", 0.5)
+    monkeypatch.setattr(rounds, "PATIENCE", 0.5)
     unlucky = new_monitor(store=f"sqlite:///{path}")
     lucky = new_monitor(store=f"sqlite:///{path}", registry=None)
     append, losses = sqlite.SqliteStore.append, iter(range(200))

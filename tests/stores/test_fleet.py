@@ -176,7 +176,7 @@ def test_a_larger_fleet_writes_less_often(new_monitor, path):
     def intervals():
         for each in workers:
             record(each)
-        return {round(each._view.backend._loop.interval, 3) for each in workers}
+        return {round(each._view.backend._rounds.loop.interval, 3) for each in workers}
 
     wait_for(lambda: intervals() == {0.4})
 

@@ -111,10 +111,10 @@ def test_a_writer_that_cannot_start_reads_as_down(new_monitor, shared_store, reg
 
     monitor = new_monitor()
     backend = monitor._view.backend
-    backend._loop.stop(30)
+    backend._rounds.loop.stop(30)
     with monkeypatch.context() as patch:
         patch.setattr(threads, "start", refuse)
-        backend._writer.lock.callback_due = True  # as after a fork
+        backend.tripwire.is_armed = True  # as after a fork
         monitor.update(1, 1)
         assert (sample(registry, "store_up"), sample(registry, "buffered_events")) == (0, 1)
         assert monitor.snapshot().n == 0

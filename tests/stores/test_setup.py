@@ -9,7 +9,7 @@ from importlib import resources
 import pytest
 
 import streameval as se
-from streameval.backends import replica, shared
+from streameval.backends import replica, rounds
 from streameval.stores import sqlite_file
 from streameval.stores.redis import COMMANDS
 from tests.support import ROOT, errors, free_port, sample, wait_for
@@ -82,14 +82,14 @@ def test_the_scripts_run_just_the_commands_that_are_checked():
 
 def test_an_idle_monitor_rests_until_its_next_event(new_monitor, shared_store, monkeypatch):
     reader, monitor = new_monitor(), new_monitor()
-    monkeypatch.setattr(shared, "IDLE_INTERVAL", 3600)
+    monkeypatch.setattr(rounds, "IDLE_INTERVAL", 3600)
     backend = monitor._view.backend
     backend.flush(30)
-    backend._active_at -= 86_400
-    wait_for(lambda: backend._loop.interval == 3600)
+    backend._rounds._active_at -= 86_400
+    wait_for(lambda: backend._rounds.loop.interval == 3600)
     monitor.update(1, 1)
     wait_for(lambda: reader.snapshot().n == 1)
-    wait_for(lambda: backend._loop.interval < 60)
+    wait_for(lambda: backend._rounds.loop.interval < 60)
 
 
 def test_a_slow_first_load_is_waited_for(new_monitor, shared_store, registry, monkeypatch):
@@ -97,8 +97,8 @@ def test_a_slow_first_load_is_waited_for(new_monitor, shared_store, registry, mo
         earlier.update(1, 1)
     fold, may_finish = replica.Replica.fold, threading.Event()
     monkeypatch.setattr(replica.Replica, "fold", lambda *args: may_finish.wait() and fold(*args))
-    monkeypatch.setattr(shared, "PATIENCE", 0.5)
-    monkeypatch.setattr("streameval.monitor.SNAPSHOT_WAIT", 0.1)
+    monkeypatch.setattr(rounds, "PATIENCE", 0.5)
+    monkeypatch.setattr("streameval.reading.view.SNAPSHOT_WAIT", 0.1)
     monitor = new_monitor()
     wait_for(lambda: sample(registry, "store_up", store="unreached") == 1)
     assert "still being loaded" in monitor._view.backend.unread_reason()

@@ -177,6 +177,13 @@ def test_a_copy_opens_the_same_file_from_any_folder(new_monitor, tmp_path, monke
     assert monitor.snapshot().n == 1
 
 
+def test_a_copy_of_a_slice_records_in_that_slice(new_monitor, shared_store):
+    monitor = new_monitor(by=["region"])
+    copy = pickle.loads(pickle.dumps(monitor.slice(region="eu")))
+    copy.update(1, 0)
+    assert copy.snapshot().fn == monitor.slices()[("eu",)].fn == 1
+
+
 def test_an_exporter_does_not_bring_a_deleted_monitor_back(
     new_monitor, shared_store, request, tmp_path
 ):

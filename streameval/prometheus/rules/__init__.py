@@ -12,11 +12,10 @@ from streameval.durations import format_duration
 from streameval.feedback.warnings import FEEDBACK_SILENCE, LABEL_SILENCE
 from streameval.prometheus import checks
 from streameval.prometheus.rules.alarm_alerts import ALARMS, add_alarm_alerts
-from streameval.prometheus.rules.group import RuleGroup
+from streameval.prometheus.rules.group import RuleGroup, RuleSettings
 from streameval.prometheus.rules.label_alerts import add_label_alerts
 from streameval.prometheus.rules.model_alerts import add_abstention_alert, add_recall_floor
 from streameval.prometheus.rules.monitor_alerts import add_monitor_alerts
-from streameval.prometheus.rules.options import RuleSettings
 from streameval.prometheus.rules.pooled import record_figures
 
 _NO_WAIT = ("0", "0s", "0m", timedelta(0))

@@ -4,17 +4,56 @@ Prometheus evaluates a group's rules in the order they are added, but groups in 
 reads only what is exported and what its own group records. `RuleGroup.remembered` is the exception.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 from streameval.durations import format_duration
 from streameval.prometheus import names
 from streameval.prometheus.fleet import REACHED, REPLICA_LABELS, Fleet
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, equal, over, without
-from streameval.prometheus.rules.options import RuleSettings
 from streameval.prometheus.rules.templates import literal, with_added_labels
 
 Rule = dict[str, str | dict[str, str]]
 
 LAST_SEEN = "model:streameval_last_seen_timestamp_seconds:max"
+# A held condition reads its own last result, which a server forgets after five minutes.
+MAX_INTERVAL = 120
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuleSettings:
+    """The checked settings of one rule file. `alert_rules` says what each means."""
+
+    model: str | None
+    job: str | None
+    min_recall: float | None
+    window: str | None
+    confidence: float
+    max_abstention_rate: float
+    min_match_rate: float
+    label_silence: int  # seconds
+    feedback_silence: int  # the same, for a monitor with feedback
+    wait: int  # seconds
+    period: str  # as Prometheus writes it
+    max_gap: int  # seconds
+    forget_after: int  # seconds
+    interval: int  # seconds
+    group_by: tuple[str, ...]
+    replica_labels: tuple[str, ...]
+    labels: Mapping[str, str]
+    runbook_url: str | None
+
+    def __post_init__(self) -> None:
+        if self.window is not None and self.min_recall is None:
+            raise ValueError("window says where the recall floor applies, so it needs min_recall")
+        if self.forget_after <= self.max_gap:
+            raise ValueError("forget_after must be longer than max_gap")
+        if self.interval > MAX_INTERVAL:
+            raise ValueError("interval must be at most 2m, or an alert could resolve in a gap")
+        for label in self.group_by:
+            if label in self.replica_labels or label in self.labels:
+                raise ValueError(f"{label!r} is in group_by, so not in replica_labels or labels")
 
 
 def recorded(metric: Metric, operation: str, level: str = "model") -> str:

@@ -9,7 +9,7 @@ from streameval.replay.findings import Findings, RowCounts
 from streameval.replay.log import LabelCounts
 from streameval.replay.options import Role
 from streameval.replay.playback import LogIncident, Place
-from streameval.report import tables
+from streameval.report import tables, text
 from streameval.report.overview import why_unknown
 from streameval.report.parts import MAX_SENTENCE, Table, Verdict, instant, shown
 from streameval.report.tables import span
@@ -185,3 +185,20 @@ def thresholds(findings: Findings) -> Table | None:
 def _books(counts: RowCounts | LabelCounts) -> str:
     parts = [f"{count:,} {name}" for name, count in counts._asdict().items() if name != "read"]
     return f"{counts.read:,} rows: {', '.join(parts)}"
+
+
+def as_text(findings: Findings) -> str:
+    found = verdict(findings)
+    parts = [
+        "\n".join(what_was_read(findings)),
+        tables.matrix(findings.overall, findings.classes),
+        figures(findings),
+        amounts(findings),
+        classes(findings),
+        "\n".join([found.headline, *found.details]),
+        incidents(findings),
+        tables.comparison(findings.comparison),
+        slices(findings),
+        thresholds(findings),
+    ]
+    return text.paragraphs(parts)
