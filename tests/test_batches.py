@@ -220,6 +220,24 @@ def test_columns_give_what_single_calls_give(new_monitor, registry, clock, seed)
     assert ours or seed not in (1, 2, 3)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_long_stretches_of_time_give_what_single_calls_give(new_monitor, clock, classes):
+    rng, size = np.random.default_rng(classes), 20_000
+    settings = {"classes": range(classes), "positive": 1, "by": ["region"], "registry": None}
+    monitor, single = (new_monitor(**settings, windows=[3000, "64s", "100s"]) for _ in range(2))
+    truth, predicted = rng.integers(classes, size=(2, size))
+    ages = np.r_[np.linspace(66, 62, 16_000), rng.uniform(0, 70, 1000), np.linspace(1, 0, 3000)]
+    columns = {"score": rng.random(size), "timestamp": clock.now - ages}
+    regions = rng.random(size) < 0.3
+    monitor.update_many(truth, predicted, **columns, by={"region": regions})
+    for row in range(size):
+        part = single.slice(region=regions[row])
+        part.update(truth[row], predicted[row], **row_of(columns, row))
+    for _ in range(40):
+        assert everything_read(monitor) == everything_read(single)
+        clock.advance(1)
+
+
 @pytest.mark.usefixtures("by_columns")
 def test_columns_with_ids_give_what_single_calls_give(new_monitor, any_store, registry, clock):
     rng, settings = np.random.default_rng(0), {"windows": [50, "1m"], "by": ["region", "os"]}

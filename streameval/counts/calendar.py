@@ -86,8 +86,7 @@ class Calendar:
 
     def take_run(self, run: Run) -> None:
         """`take` for each row of a run, but one turn serves them all."""
-        times = run.columns.times
-        first, last = [run.common.time] * 2 if times is None else [times.min(), times.max()]
+        first, last = run.time_range()
         if self.since == inf:
             self.since = min(first, run.common.recorded_at)
         if last >= self.since and (self.today is None or last >= self.end):

@@ -25,8 +25,10 @@ cdef class Run:
     cdef bint any_amount(self, Py_ssize_t start, Py_ssize_t stop) noexcept
     @cython.locals(found=int, row=Py_ssize_t)
     cdef bint any_abstention(self, Py_ssize_t start, Py_ssize_t stop) noexcept
-    @cython.locals(result=Run, truths="short[::1]", predictions="short[::1]", amounts="long long[::1]", times="double[::1]", row=Py_ssize_t, group=Py_ssize_t, place=Py_ssize_t)
+    @cython.locals(slices="const int[::1]", truths="short[::1]", predictions="short[::1]", amounts="long long[::1]", times="double[::1]", row=Py_ssize_t, group=Py_ssize_t, place=Py_ssize_t)
     cdef Run grouped(self, long long[::1] groups, long long[::1] starts)
+    @cython.locals(time=double)
+    cdef double time_of(self, Py_ssize_t row) noexcept
     cdef void fill(self, Event event, Py_ssize_t row) noexcept
     cdef SliceKey slice_key(self, Py_ssize_t row)
 

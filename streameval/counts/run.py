@@ -87,13 +87,11 @@ class Run:
         truth, predicted = np.empty((2, self.size), np.int16)
         new_amounts = np.empty(self.size, "q") if self.has_amounts else None
         new_times = np.empty(self.size) if self.has_times else None
-        result = Run(self.common, Columns(truth, predicted, None, new_amounts, new_times), [])
-        result.open()
-        truths, predictions = truth.data, predicted.data
+        truths, predictions, slices = truth.data, predicted.data, self.slices
         amounts: Any = _view(new_amounts)
         times: Any = _view(new_times)
         for row in range(self.size):
-            group = groups[self.slices[row]]
+            group = groups[slices[row]]
             place = starts[group]
             starts[group] = place + 1
             truths[place], predictions[place] = self.truth[row], self.predicted[row]
@@ -101,14 +99,23 @@ class Run:
                 amounts[place] = self.amounts[row]
             if self.has_times:
                 times[place] = self.times[row]
-        return result
+        return Run(self.common, Columns(truth, predicted, None, new_amounts, new_times), [])
+
+    def time_of(self, row: int) -> float:
+        time: float = self.times[row] if self.has_times else self.common.time
+        return time
+
+    def time_range(self) -> tuple[float, float]:
+        """The earliest time and the latest."""
+        times = self.columns.times
+        return (self.common.time,) * 2 if times is None else (times.min(), times.max())
 
     def fill(self, event: Event, row: int) -> None:
         """Make an event that of one row, but for its id and its slice."""
         event.truth, event.predicted = self.truth[row], self.predicted[row]
         event.score = self.scores[row] if self.has_scores else codes.NONE
         event.amount = self.amounts[row] if self.has_amounts else codes.NONE
-        event.time = event.predicted_at = self.times[row] if self.has_times else self.common.time
+        event.time = event.predicted_at = self.time_of(row)
         event.group, event.flags = self.common.group, self.common.flags
         if self.is_partly_timestamped and not self.is_timestamped[row]:
             event.flags &= ~codes.TIMESTAMPED

@@ -39,11 +39,13 @@ cdef class Scope:
     cdef int _scored_code(self, int truth, long long score) noexcept
     @cython.locals(has_score=bint, has_amount=bint)
     cdef int prepare_for_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
-    @cython.locals(paired=Py_ssize_t, outcomes=Py_ssize_t, row=Py_ssize_t, score=cython.longlong)
+    @cython.locals(outcomes=Py_ssize_t, end=Py_ssize_t, is_stretch=bint)
     cdef Py_ssize_t add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(paired=Py_ssize_t, outcomes=Py_ssize_t, row=Py_ssize_t, score=cython.longlong)
+    cdef Py_ssize_t _add_part(self, Run run, Py_ssize_t start, Py_ssize_t stop, bint is_stretch) except -1
     cdef Py_ssize_t _add_pairs(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
-    @cython.locals(classes=int, outcomes=Py_ssize_t, row=Py_ssize_t, truth=int, predicted=int, is_outcome=bint)
-    cdef Py_ssize_t _add_cells(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(classes=int, outcomes=Py_ssize_t, row=Py_ssize_t, truth=int, predicted=int, is_outcome=bint, counts="long long[::1]", truths="const short[::1]", predictions="const short[::1]", row_codes="int[::1]")
+    cdef Py_ssize_t _add_cells(self, Run run, Py_ssize_t start, Py_ssize_t stop, bint is_stretch) except -1
     @cython.locals(row=Py_ssize_t, truth=int, predicted=int, amount=cython.longlong, code=int)
     cdef _write_amounts(self, Run run, Py_ssize_t start, Py_ssize_t stop)
     @cython.locals(row=Py_ssize_t, truth=int, predicted=int, code=int)

@@ -18,6 +18,8 @@ from streameval.runtime.clock import Clock
 CALLED_NEGATIVE = 1
 CALLED_POSITIVE = 2
 
+MIN_STRETCH = 1024  # rows; fewer are quicker one by one
+
 
 def series_shapes(classes: int) -> dict[str, tuple[int, int]]:
     """For each series that a scope may have, how many codes it has and what its weights are."""
@@ -157,51 +159,63 @@ class Scope:
 
     def add_rows(self, run: Run, start: int, stop: int) -> int:
         """`add` for rows that have been prepared for. Returns how many were outcomes."""
-        paired = self._add_pairs(run, start, stop) if run.is_binary and not run.has_times else 0
-        outcomes = paired
+        outcomes = 0
+        while start < stop:
+            end = self.outcomes.end_of_stretch(run, start, stop)
+            is_stretch = end == stop or end - start >= MIN_STRETCH
+            if not is_stretch:
+                end = min(start + MIN_STRETCH, stop)
+            outcomes += self._add_part(run, start, end, is_stretch)
+            start = end
+        return outcomes
+
+    def _add_part(self, run: Run, start: int, stop: int, is_stretch: bool) -> int:
+        """The rows of a stretch fall into the same buckets of time, and so are counted together."""
+        outcomes = paired = self._add_pairs(run, start, stop) if run.is_binary and is_stretch else 0
         if start + paired < stop:
-            outcomes += self._add_cells(run, start + paired, stop)
+            outcomes += self._add_cells(run, start + paired, stop, is_stretch)
         if self.abstained is not None:
             run.open()
             for row in range(start, stop):
                 run.row_codes[row] = run.predicted[row] == codes.NONE
-            self.abstained.add_rows(run, start, stop)
+            self.abstained.add_rows(run, start, stop, is_stretch)
         if self.expected is not None:
             run.open()
             for row in range(start, stop):
                 score = run.scores[row] if run.has_scores else codes.NONE
                 run.row_codes[row] = self._expected_code(run.predicted[row], score)
                 run.weights[row] = _probability(score)
-            self.expected.add_rows(run, start, stop)
+            self.expected.add_rows(run, start, stop, is_stretch)
         if self.amounts is not None:
             self._write_amounts(run, start, stop)
-            self.amounts.add_rows(run, start, stop)
+            self.amounts.add_rows(run, start, stop, is_stretch)
         if self.scored is not None:
             self._write_scored_codes(run, start, stop)
-            self.scored.add_rows(run, start, stop)
+            self.scored.add_rows(run, start, stop, is_stretch)
         if self.scored_amounts is not None:  # with the last codes and the last weights written
-            self.scored_amounts.add_rows(run, start, stop)
+            self.scored_amounts.add_rows(run, start, stop, is_stretch)
         return outcomes
 
     def _add_pairs(self, run: Run, start: int, stop: int) -> int:
         """Count the rows that fill whole words, and say how many they were."""
         words = pack_pairs(run.columns.truth[start:stop], run.columns.predicted[start:stop])
-        added = self.outcomes.add_pairs(words, run.common.time)
+        added = self.outcomes.add_pairs(words, run.time_of(start))
         self.predicted[0] += added[0] + added[2]
         self.predicted[1] += added[1] + added[3]
         return sum(added)
 
-    def _add_cells(self, run: Run, start: int, stop: int) -> int:
+    def _add_cells(self, run: Run, start: int, stop: int, is_stretch: bool) -> int:
         run.open()
-        classes, outcomes = self.settings.classes, 0
+        classes, outcomes, counts = self.settings.classes, 0, self.predicted
+        truths, predictions, row_codes = run.truth, run.predicted, run.row_codes
         for row in range(start, stop):
-            truth, predicted = run.truth[row], run.predicted[row]
+            truth, predicted = truths[row], predictions[row]
             if predicted != codes.NONE:
-                self.predicted[predicted] += 1
+                counts[predicted] += 1
             is_outcome = _is_outcome(truth, predicted)
-            run.row_codes[row] = truth * classes + predicted if is_outcome else codes.NONE
+            row_codes[row] = truth * classes + predicted if is_outcome else codes.NONE
             outcomes += is_outcome
-        self.outcomes.add_rows(run, start, stop)
+        self.outcomes.add_rows(run, start, stop, is_stretch)
         return outcomes
 
     def _write_amounts(self, run: Run, start: int, stop: int) -> None:

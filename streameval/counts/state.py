@@ -245,13 +245,14 @@ class MonitorState(Sink):
             slice_ids = self._add_to_slice(run, run.common.slice)
         self.calendar.take_run(run)
         outcomes = self.whole.add_rows(run, 0, run.size)
-        if outcomes and not run.has_times:
-            self._note_label(run.common.time)
+        if outcomes == run.size or (outcomes and not run.has_times):
+            self._note_label(run.time_of(0))
+            self._note_label(run.time_range()[1])
         else:
             run.open()
             for row in range(run.size):
                 if run.truth[row] != codes.NONE:
-                    self._note_label(run.times[row] if run.has_times else run.common.time)
+                    self._note_label(run.time_of(row))
         if self.alarms.first is not None:
             run.open()
             self.alarms.observe_run(
@@ -293,7 +294,7 @@ class MonitorState(Sink):
             scope.prepare_for_rows(grouped, bounds[group], bounds[group + 1])
         for scope, group in numbers.items():
             scope.add_rows(grouped, bounds[group], bounds[group + 1])
-        return None if self.alarms.first is None else np.asarray(ids)[run.columns.slices].data
+        return None if self.alarms.first is None else np.take(ids, run.columns.slices).data
 
     def _note_label(self, time: float) -> None:
         if time > self.last_label:

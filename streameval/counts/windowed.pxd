@@ -22,8 +22,9 @@ cdef class WindowedCounts:
     cdef int add(self, int code, long long weight, Event event) except -1
     cdef inline int _add_unordered(self, int code, long long weight, long long copies, double time) except -1
     cdef int _add_row(self, int code, long long weight, long long copies) except -1
+    cdef Py_ssize_t end_of_stretch(self, Run run, Py_ssize_t start, Py_ssize_t stop) noexcept
     @cython.locals(is_long=bint)
-    cdef int add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    cdef int add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop, bint is_stretch) except -1
     @cython.locals(tally=Totals, code=int, weight=cython.longlong)
     cdef _add_tally(self, Run run, Py_ssize_t start, Py_ssize_t stop)
     cdef list add_pairs(self, words, double time)

@@ -98,11 +98,17 @@ class WindowedCounts:
                 rows[index] = code, weight - share, copies - 1
                 self.first_counted.add(code, share)
 
-    def add_rows(self, run: Run, start: int, stop: int) -> None:
+    def end_of_stretch(self, run: Run, start: int, stop: int) -> int:
+        """Where the rows end that no time window can tell from the row `start`."""
+        if not run.has_times or self.first_timed is None:
+            return stop
+        return self.first_timed.end_of_bucket(run.times, start, stop)
+
+    def add_rows(self, run: Run, start: int, stop: int, is_stretch: bool) -> None:
         """Add the `row_codes` and `weights` of some of a run's rows."""
         is_long = stop - start >= max(self.code_count, MIN_ROWS_TALLIED)
         # The sum of many amounts might not fit in one number.
-        if is_long and not run.has_times and not self.totals.has_amounts:
+        if is_long and is_stretch and not self.totals.has_amounts:
             self._add_tally(run, start, stop)
         else:
             self.totals.add_rows(run, start, stop)
@@ -112,13 +118,13 @@ class WindowedCounts:
             self.first_counted.add_rows(run, start, stop)
 
     def _add_tally(self, run: Run, start: int, stop: int) -> None:
-        """Count rows that share a time once, for the totals and every time window."""
+        """Count the rows of a stretch once, for the totals and every time window."""
         tally = Totals(self.code_count, self.sums)
         tally.add_rows(run, start, stop)
         for code in range(self.code_count):
             if tally.cells[code]:
                 weight = tally.cells[self.code_count + code] if self.sums else 0
-                self._add_unordered(code, weight, tally.cells[code], run.common.time)
+                self._add_unordered(code, weight, tally.cells[code], run.time_of(start))
 
     def add_pairs(self, words: Any, time: float) -> list[int]:
         """Add words from `pack_pairs`, and return how many of each code they held."""

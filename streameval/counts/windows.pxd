@@ -19,7 +19,7 @@ cdef class Totals:
 
     @cython.locals(at=Py_ssize_t)
     cdef void add_weight(self, int code, long long weight) noexcept
-    @cython.locals(row=Py_ssize_t, code=int)
+    @cython.locals(row=Py_ssize_t, code=int, row_codes="int[::1]", cells="long long[::1]")
     cdef void add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) noexcept
 
 
@@ -63,6 +63,8 @@ cdef class TimeWindow:
     cdef int add(self, int code, long long weight, long long copies, double time) except -1
     @cython.locals(row=Py_ssize_t, code=int, time=double, offset=Py_ssize_t)
     cdef int add_rows(self, Run run, Py_ssize_t start, Py_ssize_t stop) except -1
+    @cython.locals(rate=double, bucket=double, end=Py_ssize_t)
+    cdef Py_ssize_t end_of_bucket(self, const double[::1] times, Py_ssize_t start, Py_ssize_t stop) noexcept
     @cython.locals(at=Py_ssize_t)
     cdef inline void _put(self, Py_ssize_t cell, long long weight, long long copies) noexcept
     @cython.locals(slot=Py_ssize_t)

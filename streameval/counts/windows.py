@@ -99,11 +99,13 @@ class Totals:
             self.cells[at] &= LOW_MASK
 
     def add_rows(self, run: Run, start: int, stop: int) -> None:
+        # Compiled code reads an attribute afresh for each row, but not a local.
+        row_codes, cells, is_weighted = run.row_codes, self.cells, self.is_weighted
         for row in range(start, stop):
-            code = run.row_codes[row]
+            code = row_codes[row]
             if code != codes.NONE:
-                self.cells[code] += 1
-                if self.is_weighted:
+                cells[code] += 1
+                if is_weighted:
                     self.add_weight(code, run.weights[row])
 
     def withdraw(self, code: int, amount: int, copies: int) -> int:
@@ -302,6 +304,14 @@ class TimeWindow:
                     self._put(offset + code, run.weights[row] if self.is_weighted else 0, 1)
         if self.next is not None:
             self.next.add_rows(run, start, stop)
+
+    def end_of_bucket(self, times: Any, start: int, stop: int) -> int:
+        """The first row that leaves the bucket of the row `start`, here or down the chain."""
+        rate, end = self.rate, start
+        bucket = float(_floor(times[start] * rate))
+        while end < stop and bucket <= times[end] * rate < bucket + 1:
+            end += 1
+        return end if self.next is None else self.next.end_of_bucket(times, start, end)
 
     def _put(self, cell: int, weight: int, copies: int) -> None:
         self.cells[cell] += copies
