@@ -294,7 +294,7 @@ class MonitorState(Sink):
             scope.prepare_for_rows(grouped, bounds[group], bounds[group + 1])
         for scope, group in numbers.items():
             scope.add_rows(grouped, bounds[group], bounds[group + 1])
-        return None if self.alarms.first is None else np.take(ids, run.columns.slices).data
+        return None if self.alarms.first is None else np.take(ids, run.slices).data
 
     def _note_label(self, time: float) -> None:
         if time > self.last_label:
