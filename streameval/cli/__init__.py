@@ -1,7 +1,7 @@
 """The `streameval` command.
 
 Each subcommand is a module with `add_arguments(parser)` and `run(arguments) -> exit status`.
-It raises `CommandError` for whatever the user can put right.
+It raises `CommandError` or `ReplayError` for whatever the user can put right.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module, metadata
 
 from streameval.cli.output import CommandError
+from streameval.replay.errors import ReplayError
 
 COMMANDS = {
     "demo": "watch a model break on real data",
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         return int(command.run(arguments))
-    except CommandError as error:
+    except (CommandError, ReplayError) as error:
         print(f"streameval {arguments.command}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

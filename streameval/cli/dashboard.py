@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from streameval.cli.output import CommandError
+from streameval.cli.rules import add_target_arguments
 from streameval.prometheus.dashboard import grafana_dashboard
 
 
@@ -11,20 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--title", default="streameval", help="the dashboard's name")
     parser.add_argument("--model", metavar="NAME", help="the model that is selected at first")
     parser.add_argument("--window", metavar="LABEL", help="the window that is selected at first")
-    parser.add_argument(
-        "--group-by",
-        action="append",
-        default=[],
-        metavar="LABEL",
-        help="a target label that separates deployments; may be repeated",
-    )
-    parser.add_argument(
-        "--replica-label",
-        action="append",
-        default=[],
-        metavar="LABEL",
-        help="a target label that differs between replicas; may be repeated",
-    )
+    add_target_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
             model=arguments.model,
             window=arguments.window,
             group_by=arguments.group_by,
-            replica_labels=arguments.replica_label,
+            replica_labels=arguments.replica_labels,
         )
     except ValueError as error:
         raise CommandError(str(error)) from error

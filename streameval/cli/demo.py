@@ -10,11 +10,12 @@ from typing import TextIO
 
 from prometheus_client import CollectorRegistry
 
+from streameval.cli import output
 from streameval.cli.output import CommandError
+from streameval.cli.serving import LOOPBACK, listen
 from streameval.demo import live_view, plain_view, shuttle, story
 from streameval.demo.playback import play, repeat_forever
 from streameval.demo.service import DemoService
-from streameval.prometheus.collector import serve
 
 DEFAULT_PORT = 8000
 ANY_PORT = 0
@@ -59,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         print("", *story.diagnosis(service.monitor, width), sep="\n", flush=True)
         if log is not None:
             scores = chain.from_iterable(step.scores for step in steps)
-            with _writing(arguments.log), log:
+            with output.writing(arguments.log), log:
                 shuttle.write_log(log, readings, scores, service.monitor.settings.threshold)
             print(f"Wrote {arguments.log}, for `streameval replay`.")
         is_watched = sys.stdout.isatty() and log is None
@@ -73,30 +74,20 @@ def run(arguments: argparse.Namespace) -> int:
 @contextmanager
 def _serving(port: int | None, registry: CollectorRegistry) -> Iterator[str]:
     """Serve, and give the address. A port that the user named is never swapped."""
-    for candidate in (DEFAULT_PORT, ANY_PORT) if port is None else (port,):
-        try:
-            server, _ = serve(candidate, registry=registry, status=True)
-            break
-        except (OSError, ValueError) as error:
-            problem = f"cannot listen on port {candidate}: {error}; --port 0 picks a free one"
-    else:
-        raise CommandError(problem)
     try:
-        yield f"http://127.0.0.1:{server.server_port}"
+        server = listen(DEFAULT_PORT if port is None else port, LOOPBACK, registry, status=True)
+    except CommandError:
+        if port is not None:
+            raise
+        server = listen(ANY_PORT, LOOPBACK, registry, status=True)
+    try:
+        yield f"http://{LOOPBACK}:{server.server_port}"
     finally:
         server.shutdown()
         server.server_close()
 
 
 def _created(path: str) -> TextIO:
-    """Opened before the run, so that a bad path fails at once."""
-    with _writing(path):
+    """Open the log before the run, so that a bad path fails at once."""
+    with output.writing(path):
         return open(path, "w", newline="", encoding="utf-8")
-
-
-@contextmanager
-def _writing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from None

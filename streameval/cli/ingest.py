@@ -7,9 +7,8 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from streameval.cli import logs, output, replay, stored
+from streameval.cli import logs, output, replay, serving, stored
 from streameval.cli.output import CommandError
-from streameval.replay.errors import ReplayError
 from streameval.replay.options import Role
 
 if TYPE_CHECKING:
@@ -21,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("input", nargs="?", metavar="INPUT", help="JSON Lines or CSV: - for stdin, or a path")
     stored.add_store_arguments(parser)
     stored.add_notify_argument(parser)
-    add("--port", type=int, help="serve /metrics and /status here")
-    add("--addr", default="127.0.0.1", help="default: %(default)s")
-    add("--no-status", action="store_true", help="do not serve /status, which may show ids")
+    serving.add_arguments(parser, port=None)
 
     add = parser.add_argument_group("Kafka, in place of INPUT").add_argument
     add("--kafka", metavar="BROKERS", help="HOST:PORT, with commas between several")
@@ -45,15 +42,12 @@ def run(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     from streameval.ingest.destination import StoredMonitor
 
-    destination = StoredMonitor(logs.settings_from(arguments), stored.notify_urls(arguments))
+    destination = StoredMonitor(logs.options_from(arguments), stored.notify_urls(arguments))
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGINT):
             stack.callback(signal.signal, number, signal.signal(number, destination.stop))
-        try:
-            with stored.explaining_store_errors():
-                _ingest(arguments, destination)
-        except ReplayError as error:
-            raise CommandError(error) from None
+        with stored.explaining_store_errors():
+            _ingest(arguments, destination)
     return 0
 
 
@@ -61,17 +55,19 @@ def _ingest(arguments: argparse.Namespace, destination: "StoredMonitor") -> None
     import pyarrow
 
     from streameval.ingest.events import EventReader
-    from streameval.replay.history import require_shadow
+    from streameval.replay.monitors import require_shadow
 
     pyarrow.enable_signal_handlers(False)  # they would abandon the rows that are being read
     destination.open()
-    require_shadow(destination.settings, destination.monitor)
+    require_shadow(destination.options, destination.monitor)
     origin = "which the flags have made" if destination.was_made else "with its stored settings"
     print(f"recording in the monitor {arguments.model!r}, {origin}", file=sys.stderr, flush=True)
     reader = EventReader(destination)
     try:
         if arguments.port is not None:
-            _serve(arguments, destination)
+            addr, status = arguments.addr, not arguments.no_status
+            server = serving.listen(arguments.port, addr, destination.registry, status=status)
+            print(f"serving http://{addr}:{server.server_port}/metrics", flush=True)
         if arguments.kafka:
             from streameval.ingest.kafka import KafkaSource
 
@@ -85,17 +81,6 @@ def _ingest(arguments: argparse.Namespace, destination: "StoredMonitor") -> None
         destination.flush()
         destination.monitor.close()
     output.show(f"{reader.recorded:,} predictions and labels recorded, {reader.bad:,} bad rows")
-
-
-def _serve(arguments: argparse.Namespace, destination: "StoredMonitor") -> None:
-    from streameval.prometheus.collector import serve
-
-    registry, status = destination.registry, not arguments.no_status
-    try:
-        server, _ = serve(arguments.port, arguments.addr, registry=registry, status=status)
-    except OSError as error:
-        raise CommandError(error.strerror) from None
-    print(f"serving http://{arguments.addr}:{server.server_port}/metrics", flush=True)
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:

@@ -7,9 +7,7 @@ from typing import NamedTuple
 from streameval import codes
 from streameval.alarms.diagnosis import Incident
 from streameval.cli import logs, output, stored
-from streameval.cli.output import CommandError
 from streameval.monitor import Monitor
-from streameval.replay.errors import ReplayError
 from streameval.replay.options import ReplayOptions, Role
 
 # What the join did with a label, by the place of its count. Any other label waits.
@@ -39,24 +37,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     logs.require_extra()
-    from streameval.replay.history import as_stored, explaining_refusals
+    from streameval.replay.monitors import as_stored
     from streameval.report.parts import shown
 
     stored.settle_store(arguments)
-    try:
-        with (
-            explaining_refusals(),
-            Monitor.open(
-                arguments.model, arguments.store, notify=stored.notify_urls(arguments)
-            ) as monitor,
-        ):
-            earlier = set(map(_identity, monitor.incidents()))
-            name, columns, counts, notes = _load(
-                monitor, as_stored(logs.settings_from(arguments), monitor)
-            )
-            opened = [each for each in monitor.incidents() if _identity(each) not in earlier]
-    except ReplayError as error:
-        raise CommandError(error) from None
+    urls = stored.notify_urls(arguments)
+    with (
+        stored.explaining_store_errors(),
+        Monitor.open(arguments.model, arguments.store, notify=urls) as monitor,
+    ):
+        earlier = set(map(_identity, monitor.incidents()))
+        options = as_stored(logs.options_from(arguments), monitor)
+        name, columns, counts, notes = _load(monitor, options)
+        opened = [each for each in monitor.incidents() if _identity(each) not in earlier]
     if arguments.json:
         alarms = [each.to_dict() for each in opened]
         document = {**counts, "columns": columns, "notes": notes, "alarms_opened": alarms}
@@ -76,8 +69,8 @@ def _identity(incident: Incident) -> str:
     return repr((incident.figure, incident.class_, incident.slice, incident.opened))
 
 
-def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:
-    """Every row is checked before any is recorded."""
+def _load(monitor: Monitor, options: ReplayOptions) -> Loaded:
+    """Check every row, and then record the labels."""
     from streameval.replay.cells.classes import find_classes
     from streameval.replay.history import record_labels
     from streameval.replay.playback import join_counts
@@ -85,8 +78,8 @@ def _load(monitor: Monitor, settings: ReplayOptions) -> Loaded:
     from streameval.replay.spool import Spool, query
 
     with Spool() as spool:
-        file = LogFile(spool, settings, labels_only=True)
-        file.settle(classes := find_classes(file.class_columns, settings, scored=False))
+        file = LogFile(spool, options, labels_only=True)
+        file.settle(classes := find_classes(file.class_columns, options, scored=False))
         file.notes += classes.notes
         # A file may be sorted by class, which the alarm would take for a fall. An id's rows keep
         # their order, for the sake of corrections.

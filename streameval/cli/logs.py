@@ -1,4 +1,4 @@
-"""What the commands that read logs share: their flags for reading, and how they print."""
+"""The flags for reading logs, which replay, labels and ingest share."""
 
 import argparse
 import io
@@ -47,8 +47,8 @@ def add_reading_arguments(
     return reading
 
 
-def settings_from(arguments: argparse.Namespace) -> ReplayOptions:
-    """Each setting comes from the argument of its name."""
+def options_from(arguments: argparse.Namespace) -> ReplayOptions:
+    """The options, each from the argument of its name."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     columns = {role: given[role] for role in Role if given.get(role)}
     for flag, role in (("confidence", Role.SCORE), ("label", Role.TRUTH)):

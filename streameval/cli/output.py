@@ -1,6 +1,8 @@
 """How commands print, and write reports."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -15,7 +17,13 @@ def show(text: str) -> None:
 
 
 def write_report(path: Path, html: str) -> None:
-    try:
+    with writing(path):
         path.write_text(html, encoding="utf-8")
+
+
+@contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise CommandError(f"cannot write {path}: {error.strerror}") from None

@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,6 @@ from streameval.cli.output import CommandError
 from streameval.durations import parse_duration
 from streameval.metrics.confusion import OUTCOMES
 from streameval.metrics.costs import Costs
-from streameval.replay.errors import ReplayError
 from streameval.replay.options import Role
 
 if TYPE_CHECKING:
@@ -90,10 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     _check_paths(arguments)
     _check_flags(arguments)
-    try:
-        findings = replay(logs.settings_from(arguments))
-    except ReplayError as error:
-        raise CommandError(error) from None
+    findings = replay(logs.options_from(arguments))
     if arguments.report:
         output.write_report(arguments.report, as_html(findings))
     output.show(as_json(findings) if arguments.json else as_text(findings))
@@ -145,14 +142,11 @@ def _failures(findings: "Findings", arguments: argparse.Namespace) -> list[str]:
 
 
 def _window(text: str) -> int | str:
-    try:
-        if not text.isdecimal():
-            parse_duration(text)
-            return text
-        if int(text) > 0:
+    with suppress(ValueError):
+        if text.isdecimal() and int(text) > 0:
             return int(text)
-    except ValueError:
-        pass
+        parse_duration(text)
+        return text
     raise argparse.ArgumentTypeError(
         f"expected a number of outcomes, or a span such as 90s, 15m or 7d, not {text!r}"
     )
@@ -167,11 +161,9 @@ def _span(text: str) -> str:
 
 
 def _number(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if math.isfinite(value := float(text)):
             return value
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"expected a number, not {text!r}")
 
 
@@ -198,7 +190,7 @@ def _pairs(text: str, names: tuple[str, ...]) -> dict[str, str]:
 
 
 def _costs(text: str) -> Costs:
-    """Each cost is a sum of numbers and multiples of `amount`, such as `15+0.5*amount`."""
+    """Parse costs, each a sum of numbers and multiples of `amount`: `15+0.5*amount`."""
     fixed: dict[str, Any] = {}
     per_unit: dict[str, float] = {}
     for name, formula in _pairs(text, OUTCOMES).items():

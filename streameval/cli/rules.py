@@ -30,11 +30,6 @@ _SETTINGS = {
     "runbook_url": (str, "URL", "where you publish docs/runbook.md"),
     "format": (str, "FORMAT", "prometheus, or prometheusrule for the Prometheus Operator"),
 }
-_LISTS = {
-    "group_by": ("--group-by", "LABEL", "a target label that separates deployments"),
-    "replica_labels": ("--replica-label", "LABEL", "a target label that differs between replicas"),
-    "labels": ("--label", "NAME=VALUE", "a label for every alert"),
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,15 +42,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar=metavar,
             help=meaning if default is None else f"{meaning} (default: {default})",
         )
-    for name, (flag, metavar, meaning) in _LISTS.items():
-        parser.add_argument(
-            flag,
-            dest=name,
-            action="append",
-            default=[],
-            metavar=metavar,
-            help=f"{meaning}; may be repeated",
-        )
+    add_target_arguments(parser)
+    _add_list(parser, "--label", "labels", "NAME=VALUE", "a label for every alert")
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags on which the rules and the dashboard must agree."""
+    for flag, name, meaning in (
+        ("--group-by", "group_by", "separates deployments"),
+        ("--replica-label", "replica_labels", "differs between replicas"),
+    ):
+        _add_list(parser, flag, name, "LABEL", f"a target label that {meaning}")
+
+
+def _add_list(
+    parser: argparse.ArgumentParser, flag: str, name: str, metavar: str, meaning: str
+) -> None:
+    text = f"{meaning}; may be repeated"
+    parser.add_argument(flag, dest=name, action="append", default=[], metavar=metavar, help=text)
 
 
 def run(arguments: argparse.Namespace) -> int:

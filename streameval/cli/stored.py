@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from streameval.backends.lookup import stored_schema, stored_schemas
+from streameval.backends.shared import SharedBackend
 from streameval.cli.output import CommandError
 from streameval.errors import StoreError
 from streameval.reading.reader import Reader
@@ -14,14 +16,16 @@ STORE_VARIABLE = "STREAMEVAL_STORE"
 NOTIFY_VARIABLE = "STREAMEVAL_NOTIFY"
 
 
-def add_store_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the stored monitor").add_argument
+def add_store_arguments(parser: argparse.ArgumentParser, *, with_model: bool = True) -> None:
+    add = parser.add_argument_group("the store").add_argument
     add(
         "--store",
         metavar="URL",
-        help=f"sqlite:///PATH, redis://... or postgresql://...; or set {STORE_VARIABLE}",
+        help="sqlite:///PATH, redis://... or postgresql://...; "
+        f"to keep a password out of `ps`, set {STORE_VARIABLE}",
     )
-    add("--model", metavar="NAME", help="the monitor's name")
+    if with_model:
+        add("--model", metavar="NAME", help="the monitor's name")
 
 
 def add_notify_argument(parser: argparse.ArgumentParser) -> None:
@@ -60,10 +64,7 @@ def explaining_store_errors() -> Iterator[None]:
 
 @contextmanager
 def reading(arguments: argparse.Namespace) -> Iterator[Reader]:
-    """The monitor as it is now. Whoever is paged may not know names, so a lone one needs none."""
-    from streameval.backends.lookup import stored_schema, stored_schemas
-    from streameval.backends.shared import SharedBackend
-
+    """Read the monitor as it is now. If the store has only one, it needs no --model."""
     with explaining_store_errors():
         if arguments.model is None and (url := store_url(arguments)):
             names = sorted(stored_schemas(url))

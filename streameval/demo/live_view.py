@@ -58,7 +58,7 @@ def frame(steps: Sequence[Step], url: str, columns: int, rows: int) -> list[str]
 
 
 def _usable(columns: int) -> int:
-    """Terminals differ on what writing in the last column does, so it stays empty."""
+    """The width to draw in. Terminals differ on the last column, so it stays empty."""
     return max(1, min(columns - 1, MAX_WIDTH))
 
 
@@ -105,7 +105,7 @@ def _bar(value: float, row: int, height: int) -> str:
 
 
 def _status(step: Step, width: int) -> list[str]:
-    """Each message has room for its longest form, so that the charts never jump."""
+    """The lines under the charts, with room for their longest forms so that nothing jumps."""
     progress = f"served {step.served:6,} of {SERVED:,}, labelled {step.labelled:6,}"
     sensors = (story.FAULT, YELLOW) if step.stuck else ("All sensors work.", GREEN)
     alarm = ("The recall alarm is closed.", GREEN)

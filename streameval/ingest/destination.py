@@ -15,15 +15,14 @@ from streameval.event import Event
 from streameval.monitor import Monitor, target_of, view_of
 from streameval.replay.cells.classes import find_classes
 from streameval.replay.errors import ReplayError
-from streameval.replay.history import as_stored, class_values
+from streameval.replay.monitors import DEFAULT_WINDOW, as_stored, default_span, make_stored
 from streameval.replay.options import ReplayOptions
-from streameval.replay.playback import DEFAULT_WINDOW, default_span, monitor_settings
 from streameval.stores.store import Misconfigured, NoFile, Unavailable
 
 MAX_BUFFERED = 50_000  # events; past this, no more input is taken
 STOP_SECONDS = 10  # for which a store that is down is waited for, once asked to stop
 PAUSE = 0.02
-DAY = 86_400
+ASSUMED_LOG_SECONDS = 10 * 86_400  # which gives a window of a day
 
 Result = TypeVar("Result")
 
@@ -50,11 +49,10 @@ class StoredMonitor:
         return cast(SharedBackend, view_of(self.monitor).backend)
 
     def open(self) -> None:
+        name, store = self._flags.model, self._flags.store
         while True:
             try:
-                self.monitor = Monitor.open(
-                    self._flags.model, self._flags.store, notify=self._notify
-                )
+                self.monitor = Monitor.open(name, store, notify=self._notify)
                 break
             except (UnknownMonitor, NoFile):
                 self._make()
@@ -64,7 +62,7 @@ class StoredMonitor:
                 self.log.warn(Unavailable, f"{error}; waiting for it")
                 time.sleep(10 * PAUSE)
         self.flush()
-        self.settings = as_stored(self._flags, self.monitor)
+        self.options = as_stored(self._flags, self.monitor)
         self.monitor.register(self.registry)
         self._opened_as = self._definition()
 
@@ -72,16 +70,9 @@ class StoredMonitor:
         flags = self._flags
         if not flags.classes and flags.positive not in (None, "0", "1"):
             raise ReplayError("a new monitor needs its classes, as in --classes ham,spam.")
-        found = find_classes([], flags, scored=False)
-        window = (
-            default_span(flags, 10 * DAY) if flags.feedback or flags.relabel else DEFAULT_WINDOW
-        )
-        arguments = monitor_settings(
-            found, flags, class_values(found.names), flags.window or window
-        )
-        Monitor(
-            flags.model, store=flags.store, by=flags.by, relabel=flags.relabel, **arguments
-        ).close()
+        needs_span = flags.feedback or flags.relabel
+        window = default_span(flags, ASSUMED_LOG_SECONDS) if needs_span else DEFAULT_WINDOW
+        make_stored(find_classes([], flags, scored=False), flags, flags.window or window).close()
         self.was_made = True
 
     def follow_changes(self) -> None:
@@ -113,7 +104,7 @@ class StoredMonitor:
         return self._patiently(self.backend.offsets)
 
     def _patiently(self, call: Callable[[float], Result]) -> Result:
-        """The backend logs why the store cannot be used."""
+        """Call until the store answers. The backend logs why it does not."""
         while True:
             try:
                 return call(1.0)

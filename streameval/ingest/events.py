@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streameval import codes
 from streameval.event import MISSING_VALUE, Event
 from streameval.ingest.destination import StoredMonitor
-from streameval.ingest.tables import JsonRows, RowLayout, Table
+from streameval.ingest.tables import JsonRows, LaidOutRows, RowLayout
 from streameval.inputs.categories import Categories
 from streameval.monitor import target_of
 from streameval.replay.cells.classes import BAD_CLASS, NO_CLASS, class_finder
@@ -24,11 +24,11 @@ from streameval.replay.cells.numbers import (
     split_lists,
 )
 from streameval.replay.cells.text import as_mask, as_text, is_missing
-from streameval.replay.cells.times import TimeColumn, with_dates
+from streameval.replay.cells.times import TimeColumn, notations, with_dates
 from streameval.replay.cells.vocabulary import distinct
 from streameval.replay.errors import ReplayError, quoted, quoted_name
 from streameval.replay.files.table import Rows
-from streameval.replay.history import slice_spellings
+from streameval.replay.monitors import slice_spellings
 from streameval.replay.options import Role
 from streameval.replay.reading import EXPECTED
 
@@ -53,24 +53,24 @@ class EventReader:
         self._follow()
 
     def _follow(self) -> None:
-        self._monitor, self._settings = self._destination.monitor, self._destination.settings
-        self.json = JsonRows(self._settings)
-        self._find_class = class_finder(self._settings)
-        if self._settings.label is not None and self._find_class(self._settings.label) < 0:
-            raise ReplayError(f"--label {quoted(self._settings.label)} is none of the classes.")
+        self._monitor, self._options = self._destination.monitor, self._destination.options
+        self.json = JsonRows(self._options)
+        self._find_class = class_finder(self._options)
+        if self._options.label is not None and self._find_class(self._options.label) < 0:
+            raise ReplayError(f"--label {quoted(self._options.label)} is none of the classes.")
         self._spellings = slice_spellings(self._monitor)
         self._classes = [*self._monitor.settings.classes, None, None]  # at BAD_CLASS and NO_CLASS
         self._positive = self._monitor.settings.index_of(self._monitor.settings.positive)
 
-    def keep_up(self) -> None:
+    def follow_changes(self) -> None:
         self._destination.follow_changes()
         if self._monitor is not self._destination.monitor:
             self._follow()
 
     def encode(
-        self, tables: Iterable[Table], sent_at: NDArray[np.float64] | None = None
+        self, tables: Iterable[LaidOutRows], sent_at: NDArray[np.float64] | None = None
     ) -> Encoded:
-        """`sent_at` has a time for each row's number, for rows without one of their own."""
+        """Turn rows into events. `sent_at` has, by number, the time for a row without one."""
         events: list[Event] = []
         numbers: list[Any] = [np.zeros(0, np.int64)]
         bad: dict[int, str] = {}
@@ -119,9 +119,8 @@ class EventReader:
         if Role.AMOUNT in cells and layout.predicts:
             amounts, wrong = parse_amounts(cells[Role.AMOUNT])
             cells.refuse(wrong, Role.AMOUNT, EXPECTED[Role.AMOUNT])
-        times = self._read_times(
-            cells, Role.TIME, None if sent_at is None else sent_at[rows.numbers]
-        )
+        sent = None if sent_at is None else sent_at[rows.numbers]
+        times = self._read_times(cells, Role.TIME, sent)
         label_times = self._read_times(cells, Role.LABEL_TIME, times)
         ids = parse_ids(cells[Role.ID]) if Role.ID in cells else pa.repeat("", size)
         has_id, has_label = as_mask(pc.not_equal(ids, "")), truth >= 0
@@ -162,14 +161,14 @@ class EventReader:
             return np.full(len(cells.good), NO_CLASS)
         values, indexes = distinct(cells[role])
         found = np.array(list(map(self._find_class, values))).take(indexes)
-        expected = f"one of the monitor's classes, {quoted(', '.join(self._settings.classes), 200)}"
+        expected = f"one of the monitor's classes, {quoted(', '.join(self._options.classes), 200)}"
         cells.refuse(found == BAD_CLASS, role, expected)
         return found
 
     def _read_scores(
         self, cells: "_RoleCells", predicted: NDArray[Any]
     ) -> NDArray[np.float64] | None:
-        is_binary, settings = len(self._settings.classes) == 2, self._settings
+        is_binary, options = len(self._options.classes) == 2, self._options
         if Role.SCORE not in cells or (not is_binary and Role.PREDICTION in cells):
             return None
         column, probabilities = cells[Role.SCORE], cells.layout.probabilities
@@ -182,9 +181,9 @@ class EventReader:
                 cells.refuse(cells.good, Role.SCORE, f"usable: {error}")
                 return None
             column = lists[0] if first == self._positive else lists[1]
-        scores, wrong = parse_scores(column, settings.threshold)
+        scores, wrong = parse_scores(column, options.threshold)
         cells.refuse(wrong, Role.SCORE, EXPECTED[Role.SCORE])
-        if settings.is_confidence:
+        if options.is_confidence:
             return from_confidence(scores, predicted, self._positive)
         self._doubt(scores)
         return scores
@@ -206,21 +205,25 @@ class EventReader:
         """Epoch seconds, NaN for now, or None if that holds for every row."""
         if role not in cells:
             return default
-        column, rows, settings = cells[role], cells.rows, self._settings
+        column, rows, options = cells[role], cells.rows, self._options
         absent = is_missing(column) if column.type == pa.string() else as_mask(column.is_null())
         if cells.layout.dates:
             column = with_dates(column, rows.cells[cells.layout.dates[0]])
-        try:
-            reader = TimeColumn(str, settings.day_first, settings.time_format)
-            seconds, other = reader.parse(column, rows.numbers, absent)
-        except ReplayError:
-            cells.refuse(~absent, role, "clear without --time-format excel or --time-format s")
-            return default
-        cells.refuse(np.isnan(seconds) & ~absent, role, EXPECTED[role])
-        if other is not None:  # no later row can be waited for, to settle the order
-            has_dots = as_mask(pc.match_substring_regex(as_text(column), r"^\d\d?\."))
-            is_open = (seconds != other) & ~absent & ~has_dots
-            cells.refuse(is_open, role, "clear without --day-first or --month-first")
+        seconds, ways = np.full(len(column), np.nan), notations(column)
+        for way in np.unique(ways[~absent]):  # producers may differ, and share a batch by chance
+            chosen = (ways == way) & ~absent
+            try:
+                reader = TimeColumn(str, options.day_first, options.time_format)
+                found, other = reader.parse(column, rows.numbers, ~chosen)
+            except ReplayError:
+                cells.refuse(chosen, role, "clear without --time-format excel or --time-format s")
+                continue
+            seconds[chosen] = found[chosen]
+            cells.refuse(np.isnan(found) & chosen, role, EXPECTED[role])
+            if other is not None:  # no later row can be waited for, to settle the order
+                has_dots = as_mask(pc.match_substring_regex(as_text(column), r"^\d\d?\."))
+                is_open = (found != other) & chosen & ~has_dots
+                cells.refuse(is_open, role, "clear without --day-first or --month-first")
         return seconds if default is None else np.where(absent, default, seconds)
 
     def _read_slices(self, name: str, rows: Rows, column: str | None) -> Categories:
@@ -246,10 +249,9 @@ class _RoleCells:
     def refuse(self, wrong: NDArray[np.bool_], role: Role, expected: str) -> None:
         if (wrong := wrong & self.good).any():
             self.good = self.good & ~wrong
-            name, texts = quoted_name(self.layout.columns[role]), as_text(self[role].filter(wrong))
-            for number, text in zip(
-                self.rows.numbers[wrong].tolist(), texts.to_pylist(), strict=True
-            ):
+            name, numbers = quoted_name(self.layout.columns[role]), self.rows.numbers[wrong]
+            texts = as_text(self[role].filter(wrong)).to_pylist()
+            for number, text in zip(numbers.tolist(), texts, strict=True):
                 self._bad[number] = f"{quoted(text)} in column {name} is not {expected}"
 
 

@@ -64,7 +64,7 @@ class KafkaSource:
             self._meet_cluster()
             self._consumer.subscribe(list(topics), on_assign=self._on_assign)
             while not self._destination.is_stopping:
-                self._reader.keep_up()
+                self._reader.follow_changes()
                 size = self._destination.backend.max_ids * self._busy_partitions
                 self._record(self._consumer.consume(min(size, MAX_MESSAGES), TICK))
             self._stored()
@@ -108,7 +108,7 @@ class KafkaSource:
         (consumer.incremental_assign if self._is_incremental else consumer.assign)(partitions)
 
     def _record(self, batch: list[Any]) -> None:
-        """The batch is read while the last one is being written."""
+        """Parse a batch, while the last is still being written, and then write it."""
         by_partition: dict[Partition, list[Any]] = defaultdict(list)
         for message in batch:
             if message.error() is None:
@@ -143,9 +143,9 @@ class KafkaSource:
             self._destination.backend.refresh()  # starts the last writes, without waiting for them
 
     def _follows_on(self, partition: Partition, stored: Offset | None) -> bool:
-        """If the store lacks messages that were read, goes back for them.
+        """Whether the store has all that was read. If not, go back for what it lacks.
 
-        That is so after another consumer's shorter write has beaten this one's, or a failover.
+        That happens when another consumer's shorter write beats this one's, or in a failover.
         """
         if stored is None or stored.position >= self._next.get(partition, 0):
             return True

@@ -12,10 +12,10 @@ from threading import Thread
 from streameval.errors import Reason
 from streameval.ingest.destination import StoredMonitor
 from streameval.ingest.events import EventReader
-from streameval.ingest.tables import TOO_LONG, CsvRows, Table, faults
+from streameval.ingest.tables import TOO_LONG, CsvRows, LaidOutRows, faults
 from streameval.replay.columns import rating
 from streameval.replay.errors import ReplayError
-from streameval.replay.files.delimited import MAX_HEADER_ROW, find_header
+from streameval.replay.files.delimited import MAX_HEADER_ROW, ROWS_TO_SHOW_NAMES, find_header
 from streameval.replay.files.json_lines import is_array, objects
 from streameval.replay.files.lines import MAX_LINE_LENGTH
 from streameval.replay.files.source import STANDARD_INPUT, Source
@@ -25,13 +25,14 @@ CHUNKS_AT_A_TIME = 8
 TICK = 0.1  # seconds
 HOLD_SECONDS = 0.5  # for the rest of a quoted cell, or for a better header
 DRAIN_SECONDS = 2  # for which a pipe that has more is read on, once asked to stop
+QUIET_SECONDS = 0.5  # after which it is taken to have no more
 
 
 def ingest_pipe(path: str, destination: StoredMonitor, reader: EventReader) -> None:
     name = Source(path, {}).name
     lines, rows = _LineCutter(name, destination), _PipeRows(name, destination, reader)
     for data in _chunks(path, destination):
-        reader.keep_up()
+        reader.follow_changes()
         tables = rows.read(lines.feed(data), is_last=data is None)
         if tables or lines.faults:
             events, _, bad = reader.encode([*tables, faults(lines.faults)])
@@ -47,11 +48,10 @@ def _chunks(path: str, destination: StoredMonitor) -> Iterator[bytes | None]:
     queue: Queue[bytes | OSError] = Queue(CHUNKS_AT_A_TIME)
 
     def read() -> None:
+        is_piped = path == STANDARD_INPUT
         try:
             # Unbuffered, as Python cannot exit while a thread holds a buffer's lock.
-            with open(
-                0 if path == STANDARD_INPUT else path, "rb", 0, closefd=path != STANDARD_INPUT
-            ) as file:
+            with open(0 if is_piped else path, "rb", 0, closefd=not is_piped) as file:
                 while data := os.read(file.fileno(), CHUNK_BYTES):
                     queue.put(data)
             queue.put(b"")
@@ -60,16 +60,18 @@ def _chunks(path: str, destination: StoredMonitor) -> Iterator[bytes | None]:
 
     Thread(target=read, name="streameval ingest", daemon=True).start()
     while True:
+        # Taken before the wait, so that what was written just before the stop is still read.
+        is_stopping = destination.is_stopping
+        is_late = time.monotonic() > destination.stopped_at + DRAIN_SECONDS
         parts: list[bytes] = []
         with suppress(Empty):
             while len(parts) < CHUNKS_AT_A_TIME and b"" not in parts:
-                part = queue.get(not parts, TICK)
+                part = queue.get(not parts, QUIET_SECONDS if is_stopping else TICK)
                 if isinstance(part, OSError):
                     raise ReplayError(f"cannot read {path}: {part.strerror}")
                 parts.append(part)
         yield b"".join(parts)
-        is_late = time.monotonic() > destination.stopped_at + DRAIN_SECONDS
-        if b"" in parts or is_late or (destination.is_stopping and not parts):
+        if b"" in parts or is_late or (is_stopping and not parts):
             yield None
             return
 
@@ -79,7 +81,7 @@ class _LineCutter:
 
     def __init__(self, name: str, destination: StoredMonitor) -> None:
         self._name, self._destination = name, destination
-        decoder = codecs.getincrementaldecoder(destination.settings.encoding or "utf-8-sig")
+        decoder = codecs.getincrementaldecoder(destination.options.encoding or "utf-8-sig")
         self._decoder = io.IncrementalNewlineDecoder(decoder("surrogateescape"), translate=True)
         self._rest, self._count, self._is_skipping = "", 0, False
         self.faults: list[tuple[int, str]] = []
@@ -135,7 +137,7 @@ class _PipeRows:
         self._is_json = False
         self._csv: CsvRows | None = None
 
-    def read(self, new: list[str], *, is_last: bool) -> list[Table]:
+    def read(self, new: list[str], *, is_last: bool) -> list[LaidOutRows]:
         if not self._held:
             self._held_since = time.monotonic()
         self._held += new
@@ -156,12 +158,13 @@ class _PipeRows:
         if next(objects(top), None) is not None:
             self._is_json = True
             return
-        position, _, known = find_header(top, rating(self._destination.settings))
-        is_clear = known > 1 and any(top[position + 1 :])
+        position, _, known = find_header(top, rating(self._destination.options))
+        rows = sum(map(bool, top[position + 1 :]))
+        is_clear = known > 1 and rows >= ROWS_TO_SHOW_NAMES
         is_final = is_last or len(top) == MAX_HEADER_ROW
         if top[position].lstrip().startswith("{") or not any(top):
             self._is_json = is_final
-        elif is_clear or is_final or (known and not may_wait and any(top[position + 1 :])):
+        elif is_clear or is_final or (known and rows and not may_wait):
             self._csv = CsvRows(self._name, self._held, self._destination)
             self._first += len(self._held) - len(self._csv.rest)
             self._held = self._csv.rest

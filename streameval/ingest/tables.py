@@ -15,7 +15,7 @@ from streameval.replay.columns import Header, normalised, rating, role_of, spell
 from streameval.replay.errors import OpenQuote, ReplayError, not_single, quoted_name
 from streameval.replay.files.delimited import DelimitedTable
 from streameval.replay.files.json_lines import ARROW_TYPES, as_cell, flattened, parse_object
-from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, block_of
+from streameval.replay.files.lines import MAX_LINE_LENGTH, Block, LineSource, block_of
 from streameval.replay.files.table import Rows, trimmed
 from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.probabilities import choose_columns, may_list_classes
@@ -29,23 +29,21 @@ _NESTED = frozenset({dict, list})
 class RowLayout:
     """Which column is which, among some names. A column that a flag names may be missing."""
 
-    def __init__(self, source: str, names: Sequence[str], settings: ReplayOptions) -> None:
-        header = Header(source, names, settings.ignore)
+    def __init__(self, source: str, names: Sequence[str], options: ReplayOptions) -> None:
+        header = Header(source, names, options.ignore)
         named = {
             role: name
-            for role, name in settings.columns.items()
+            for role, name in options.columns.items()
             if header.like(name) or (role == Role.SCORE and header.by_class(name))
         }
-        self.lacking = {role.flag: n for role, n in settings.columns.items() if role not in named}
+        self.lacking = {role.flag: n for role, n in options.columns.items() if role not in named}
         roles = [role for role in Role if role.flag not in self.lacking]
-        self.columns, self.probabilities = choose_columns(header, roles, named, settings)
+        self.columns, self.probabilities = choose_columns(header, roles, named, options)
         self.predicts = bool(self.columns.keys() & {Role.PREDICTION, Role.SCORE})
-        self.label = None if self.predicts else settings.label
-        self.sources = [*self.probabilities.sources]
-        if not self.predicts and settings.label_id and header.like(settings.label_id):
-            self.columns[Role.ID] = header.named(settings.label_id, "--label-id")
+        self.label = None if self.predicts else options.label
+        if not self.predicts and options.label_id and header.like(options.label_id):
+            self.columns[Role.ID] = header.named(options.label_id, "--label-id")
             self.lacking.pop(Role.ID.flag, None)
-            self.sources.append(self.columns[Role.ID])
         if not self.predicts and Role.TRUTH not in self.columns and self.label is None:
             remedy = "Name one with --y-pred, --score or --y-true"
             raise header.lacks("column of predictions or labels", remedy)
@@ -53,16 +51,15 @@ class RowLayout:
             raise header.lacks(
                 "column of predictions, or of ids for its labels", "Name one with --id"
             )
-        if self.predicts and settings.is_confidence and Role.PREDICTION not in self.columns:
+        if self.predicts and options.is_confidence and Role.PREDICTION not in self.columns:
             raise header.lacks("column of classes for --confidence", "Name one with --y-pred")
         self.by = {
             name: header.named(name, "--by") if header.like(name) else None
-            for name in (settings.by if self.predicts else ())
+            for name in (options.by if self.predicts else ())
         }
         self.dates = header.like("date")[:1]
-        self.sources = [
-            *dict.fromkeys([*self.sources, *filter(None, self.by.values()), *self.dates])
-        ]
+        taken = [*self.probabilities.sources, self.columns.get(Role.ID), *self.by.values()]
+        self.sources = list(dict.fromkeys(filter(None, [*taken, *self.dates])))
 
     def __str__(self) -> str:
         taken = ", ".join(f"{role} = {quoted_name(name)}" for role, name in self.columns.items())
@@ -70,32 +67,30 @@ class RowLayout:
         return taken + f" (and no {', '.join(map(quoted_name, lacking))})" * bool(lacking)
 
 
-Table = tuple[RowLayout | None, Rows]
-"""Without a layout, all the rows are malformed."""
+LaidOutRows = tuple[RowLayout | None, Rows]
+"""Rows with the layout of their columns. Without one, they are all malformed."""
 
 
-def faults(malformed: Sequence[tuple[int, str]]) -> Table:
+def faults(malformed: Sequence[tuple[int, str]]) -> LaidOutRows:
     return None, Rows(np.zeros(0, np.int64), {}, malformed)
 
 
 class JsonRows:
     """Reads each object by its own keys, so that no row's meaning depends on those around it."""
 
-    def __init__(self, settings: ReplayOptions) -> None:
-        self._settings = settings
-        named = [*settings.columns.values(), *settings.by, settings.label_id or ""]
-        self._named = {name for each in named for name in spellings_of(each)}
+    def __init__(self, options: ReplayOptions) -> None:
+        self._options = options
+        self._named = {name for each in options.named_columns for name in spellings_of(each)}
         self._is_wanted = lru_cache(100 * MAX_LAYOUTS)(self._may_be_taken)
-        self._layout = lru_cache(MAX_LAYOUTS)(lambda names: RowLayout("the row", names, settings))
+        self._layout = lru_cache(MAX_LAYOUTS)(lambda names: RowLayout("the row", names, options))
 
     def _may_be_taken(self, name: str) -> bool:
-        is_class = split_class(name, self._settings.columns.get(Role.SCORE)) or may_list_classes(
-            name
-        )
+        stem = self._options.columns.get(Role.SCORE)
+        is_class = split_class(name, stem) or may_list_classes(name)
         return bool(role_of(name) or is_class) or normalised(name) in self._named
 
-    def read(self, texts: Sequence[str | bytes | None], first: int) -> Iterator[Table]:
-        """The texts are numbered from `first`. An empty one, or a tombstone, is no row."""
+    def read(self, texts: Sequence[str | bytes | None], first: int) -> Iterator[LaidOutRows]:
+        """Parse texts that are numbered from `first`. An empty one or a tombstone is no row."""
         shapes: dict[tuple[str, ...], list[int]] = defaultdict(list)
         records: list[Any] = [None] * len(texts)
         malformed = []
@@ -128,9 +123,9 @@ class JsonRows:
         yield faults(malformed)
 
     def _explain(self, error: ReplayError, record: dict[str, Any]) -> str:
-        """The message lists the row's columns, which should be all of them."""
+        """The error's message, made to list all of the row's columns."""
         try:
-            RowLayout("the row", list(record), self._settings)
+            RowLayout("the row", list(record), self._options)
         except ReplayError as whole:
             error = whole
         return str(error).rstrip(".")
@@ -160,47 +155,29 @@ def _as_cells(values: list[Any], kinds: set[type]) -> pa.Array:
     return pa.array(list(map(as_cell, values)), pa.string())
 
 
-class _Arrived:
-    """The lines that have come so far, for replay's reader of CSV."""
-
-    def __init__(self, name: str, head: Block) -> None:
-        self.name, self.head = name, head
-        self.notes: list[str] = []
-
-    def share_read(self) -> float:
-        return 0.0
-
-    def __iter__(self) -> Iterator[Block]:
-        return iter([self.head] if self.head.text else [])
-
-    def skip(self, count: int) -> None:
-        self.head = block_of(self.head.first_row + count, self.head.text.split("\n", count)[-1])
-
-    def next_line(self) -> str:
-        return ""
-
-
 class CsvRows:
     """Finds the header among the first lines. `rest` has the lines under it."""
 
     def __init__(self, name: str, head: list[str], destination: StoredMonitor) -> None:
-        self._lines = _Arrived(name, _block(1, head))
-        self._table = DelimitedTable(self._lines, rating(destination.settings))
-        self._destination, self._settings = destination, destination.settings
+        self._lines = LineSource(name, _block(1, head))
+        self._table = DelimitedTable(self._lines, rating(destination.options))
+        self._destination, self._options = destination, destination.options
         self.rest = self._lines.head.lines()
-        self._layout = layout = RowLayout(name, self._table.names, self._settings)
+        self._layout = layout = RowLayout(name, self._table.names, self._options)
         header = Header(name, self._table.names, ())
         for flag, column in layout.lacking.items():  # no later row can have it
             header.named(column, flag)
         for column in layout.by:
             header.named(column, "--by")
 
-    def read(self, lines: list[str], first: int, may_wait: bool) -> tuple[list[Table], list[str]]:
-        """Also gives the lines of a last row whose quote may yet close, if it `may_wait`."""
-        if self._settings is not self._destination.settings:
-            self._settings = self._destination.settings
-            self._layout = RowLayout(self._lines.name, self._table.names, self._settings)
-        tables: list[Table] = []
+    def read(
+        self, lines: list[str], first: int, may_wait: bool
+    ) -> tuple[list[LaidOutRows], list[str]]:
+        """The tables and, if it `may_wait`, the lines of a last row whose quote is open."""
+        if self._options is not self._destination.options:
+            self._options = self._destination.options
+            self._layout = RowLayout(self._lines.name, self._table.names, self._options)
+        tables: list[LaidOutRows] = []
         start, end = 0, len(lines)
         while start < len(lines):
             self._lines.head = _block(first + start, lines[start:end])

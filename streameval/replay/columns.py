@@ -42,7 +42,7 @@ _ROLES = {
 
 
 def spellings_of(name: str) -> list[str]:
-    """A path may or may not name the only item of a list, as in `predictions.0.label`."""
+    """The forms of a path, which may leave out a list's only item: `predictions.0.label`."""
     return [normalised(name), normalised(re.sub(r"\.0(?=\.|$)|\[0\]", "", name))]
 
 
@@ -62,10 +62,9 @@ def split_class(name: str, stem: str | None) -> tuple[str, str] | None:
     return None
 
 
-def rating(settings: ReplayOptions) -> Callable[[Sequence[str]], int]:
+def rating(options: ReplayOptions) -> Callable[[Sequence[str]], int]:
     """Says how many of the columns that we look for a line would name, if it were the header."""
-    named = [*settings.columns.values(), *settings.by, settings.label_id or ""]
-    expected = set(map(normalised, named)) - {""}
+    expected = set(map(normalised, options.named_columns)) - {""}
 
     def rate(names: Sequence[str]) -> int:
         found = set(map(normalised, set(names)))
@@ -92,7 +91,7 @@ class Header:
         return {role: name for role, name in found.items() if name}
 
     def named(self, name: str, flag: str | None) -> str:
-        """Without a flag, `name` is a column of the log's first file."""
+        """The column of that name. Without a flag, the name is from the log's first file."""
         matches = [column for column in self._names if column == name] or self.like(name)
         if not matches:
             remedy = f"Give {flag} one of these" if flag else "Each file needs the first's columns"

@@ -1,9 +1,12 @@
 """What stops a replay, and what becomes of a row that cannot be read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
+
+from streameval.errors import StoreError
 
 # A row's number is its line in its own file, plus this for each file of the log before that one.
 ROWS_PER_FILE = 10**12
@@ -14,7 +17,7 @@ class ReplayError(Exception):
 
 
 class EmptyFile(ReplayError):
-    """Among several files, such as the parts that Spark writes, this is no problem."""
+    """A file with no text. Among several, such as Spark's parts, it is passed over."""
 
 
 class OpenQuote(ReplayError):
@@ -68,3 +71,12 @@ class BadRows:
         if bad.any():
             first = int(bad.argmax())
             self.add(int(rows[first]), problem_at(first), int(bad.sum()))
+
+
+@contextmanager
+def explaining_refusals() -> Iterator[None]:
+    """Turn what a monitor or its store refuses into a `ReplayError`."""
+    try:
+        yield
+    except (StoreError, ValueError, ModuleNotFoundError) as error:
+        raise ReplayError(str(error)) from None

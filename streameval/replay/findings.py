@@ -15,14 +15,9 @@ from streameval.replay.log import LabelCounts, Log
 from streameval.replay.options import ReplayOptions
 from streameval.replay.playback import LogIncident, Playback, Point
 from streameval.replay.ranking import Ranking
-from streameval.replay.reading import MAX_SLICE_VALUES
+from streameval.replay.reading import MAX_SLICE_VALUES, LogFile
 from streameval.report import history
 from streameval.report.tables import rank
-
-
-class File(NamedTuple):
-    name: str
-    columns: dict[str, str]  # by role
 
 
 class RowCounts(NamedTuple):
@@ -52,8 +47,8 @@ class SliceResult(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    settings: ReplayOptions
-    files: list[File]
+    options: ReplayOptions
+    files: list[LogFile]
     classes: tuple[str, ...]
     positive: int | None
     rows: RowCounts
@@ -79,24 +74,19 @@ class Findings:
 
 
 def gather(
-    log: Log, playback: Playback, settings: ReplayOptions, duplicates: int, ranking: Ranking
+    log: Log, playback: Playback, options: ReplayOptions, duplicates: int, ranking: Ranking
 ) -> Findings:
     overall = playback.monitor.snapshot()
     # Projected counts, late labels and timeouts leave the monitor with other outcomes than the log.
     scored = overall.at_threshold(0) if log.scored else None
-    is_exact = (
-        scored is not None and not settings.feedback and (scored.tp, scored.fp) == ranking[:2]
-    )
+    is_exact = scored is not None and not options.feedback and (scored.tp, scored.fp) == ranking[:2]
     has_positive = log.classes.positive is not None
     ranked_by = "recall" if has_positive else "accuracy"
     slices = _rank_slices(playback, ranked_by)
     best_threshold = overall.best_threshold() if log.scored else math.nan
     return Findings(
-        settings=settings,
-        files=[
-            File(file.name, {str(role): name for role, name in file.columns.items()})
-            for file in filter(None, [log.predictions, log.labels])
-        ],
+        options=options,
+        files=list(filter(None, [log.predictions, log.labels])),
         classes=log.classes.names,
         positive=log.classes.positive,
         rows=RowCounts(
@@ -111,7 +101,7 @@ def gather(
         duplicates_dropped=log.drops_duplicates,
         overall=overall,
         comparison=playback.monitor.compare() if playback.monitor.settings.shadow else None,
-        figures=list(_figures(overall, ranking if is_exact else overall, log, settings)),
+        figures=list(_figures(overall, ranking if is_exact else overall, log, options)),
         window=playback.window,
         last_window=playback.monitor.snapshot(playback.window),
         readings=playback.readings,
@@ -159,7 +149,7 @@ def _caveats(
 
 
 def _figures(
-    snapshot: se.Snapshot, ranking: Ranking | se.Snapshot, log: Log, settings: ReplayOptions
+    snapshot: se.Snapshot, ranking: Ranking | se.Snapshot, log: Log, options: ReplayOptions
 ) -> Iterator[LogFigure]:
     trivial, has_positive = snapshot.baselines, log.classes.positive is not None
 
@@ -182,7 +172,7 @@ def _figures(
         yield LogFigure("roc_auc", ranking.roc_auc, None, {"random": 0.5})
         chance = {"random": snapshot.at_threshold(0).precision}
         yield LogFigure("average_precision", ranking.average_precision, None, chance)
-    if settings.costs is not None:
+    if options.costs is not None:
         yield figure(
             "cost",
             always_positive=trivial.always_positive_cost,

@@ -25,7 +25,7 @@ class JoinedLabels(NamedTuple):
 
 
 def ids_rise(batches: Batches) -> bool:
-    """Most ids are counters, which rise and so cannot repeat."""
+    """Whether the ids are rising integers, as most are, and so cannot repeat."""
     last = np.int64(-1)
     for batch in filter(len, batches):
         numbers = try_cast(batch[Role.ID], pa.int64())
@@ -58,7 +58,7 @@ def join(
     *,
     last_counts: bool,
 ) -> JoinedLabels:
-    """An id's first prediction gets its first label, as in a monitor, or else its last."""
+    """Give an id's first prediction its first label, as a monitor does, or else its last."""
     truths = np.concatenate([np.zeros(0, np.int16), *(each[Role.TRUTH] for each in labels())])
     none, choose = (-1, np.maximum) if last_counts else (len(truths), np.minimum)
     chosen = np.full(len(repeats), none, np.min_scalar_type(-len(truths) - 1))

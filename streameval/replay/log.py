@@ -34,23 +34,23 @@ class Log:
     """A log's rows, with classes as their positions."""
 
     def __init__(
-        self, predictions: LogFile, labels: LogFile | None, settings: ReplayOptions
+        self, predictions: LogFile, labels: LogFile | None, options: ReplayOptions
     ) -> None:
         self.predictions = predictions
         self.labels = labels
         files = [labels, predictions] if labels else [predictions]
         self.timed = Role.TIME in predictions.columns
         self.scored = Role.SCORE in predictions.columns
-        self.has_label_times = Role.LABEL_TIME in settings.columns
+        self.has_label_times = Role.LABEL_TIME in options.columns
         class_columns = [column for file in files for column in file.class_columns]
-        self.classes = find_classes(class_columns, settings, scored=self.scored)
+        self.classes = find_classes(class_columns, options, scored=self.scored)
         for file in files:
             file.settle(self.classes)
         self.notes = [*(note for file in files for note in file.notes), *self.classes.notes]
         if not labels and _holds_events(predictions):
             self.predictions, self.labels = predictions, labels = predictions.split()
             self.notes.append("Rows with a label and no prediction were joined to the rest by id.")
-        if settings.label is not None and self.classes.default_label is None:
+        if options.label is not None and self.classes.default_label is None:
             self.notes.append(
                 "Every label is the same, and predictions without one do not count. "
                 "--default-label gives them the other."
@@ -60,15 +60,15 @@ class Log:
             raise ReplayError(f"no row can be read. {predictions.bad_rows.example}.")
         if self.scored:
             self._check_scores_apply()
-        if self.scored and not settings.is_confidence:
-            self._check_for_confidences(Role.SCORE not in settings.columns)
+        if self.scored and not options.is_confidence:
+            self._check_for_confidences(Role.SCORE not in options.columns)
 
         self.drops_duplicates = bool(
-            labels or settings.drop_duplicates or settings.relabel or self.has_label_times
+            labels or options.drop_duplicates or options.relabel or self.has_label_times
         )
         self._truth: NDArray[np.int16] | None = None
-        self.label_counts = self._join(labels, settings.relabel) if labels else None
-        if settings.relabel and not labels:  # the rows that repeat an id bring its corrections
+        self.label_counts = self._join(labels, options.relabel) if labels else None
+        if options.relabel and not labels:  # the rows that repeat an id bring its corrections
             self._join(predictions, relabel=True)
         if self.drops_duplicates:
             self.size -= int(self.repeats.sum())
@@ -125,7 +125,7 @@ class Log:
         return query(sql, events=unordered())
 
     def _label_events(self) -> Iterator[pa.RecordBatch]:
-        """Without a time of its own, a label comes with its prediction."""
+        """The labels as events. One without a time of its own comes with its prediction."""
         timed = self.has_label_times
         for batch in (
             (self.labels or self.predictions).labels() if timed else self.rows(with_ids=True)
@@ -191,7 +191,7 @@ class Log:
                 self.notes.append(f"Column {column} is not used: scores are for two classes.")
 
     def _check_for_confidences(self, is_guessed: bool) -> None:
-        """PyCaret and others write the predicted class, and the confidence in that."""
+        """Warn of scores that look like the confidence in the predicted class, as PyCaret's."""
         file, scores = self.predictions, 0
         for batch in file.good_rows():
             values = batch[Role.SCORE].to_numpy()

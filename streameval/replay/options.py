@@ -58,3 +58,7 @@ class ReplayOptions:
 
     store: str = ""
     model: str = ""
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [*self.columns.values(), *self.by, self.label_id or ""]

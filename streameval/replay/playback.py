@@ -1,7 +1,7 @@
 """A log played through a monitor, noting what the monitor says on the way."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import repeat
@@ -14,25 +14,23 @@ from numpy.typing import NDArray
 
 import streameval as se
 from streameval.codes import EVICTED, EXPIRED, LABELS, PENDING
-from streameval.durations import parse_duration
 from streameval.errors import logger
 from streameval.monitor import view_of
-from streameval.replay.cells.classes import NO_CLASS, Classes
-from streameval.replay.errors import ROWS_PER_FILE, ReplayError
+from streameval.replay.cells.classes import NO_CLASS
+from streameval.replay.errors import ROWS_PER_FILE, ReplayError, explaining_refusals
 from streameval.replay.log import Log
+from streameval.replay.monitors import DEFAULT_WINDOW, default_span, monitor_settings
 from streameval.replay.options import ReplayOptions, Role
 from streameval.replay.progress import progress_bar
 from streameval.replay.reading import MAX_SLICE_VALUES, ROW, slice_key
 from streameval.settings import MAX_PENDING
 
-DEFAULT_WINDOW = 5_000
 _NAME = "the replay"
 _READINGS = 400
 _CELLS_READ = 10_000_000  # a reading copies the whole matrix, so many classes get fewer readings
 _CLOCK_STEPS = (15, 60, 300, 900, 3_600, 21_600, 86_400)  # seconds
 _STEPS_PER_READING = 15
 _UNTIMED_ROWS_A_SECOND = 1_000
-_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60))
 
 
 class Place(NamedTuple):
@@ -47,7 +45,7 @@ class Place(NamedTuple):
 class Point(NamedTuple):
     """The window's figures at one moment."""
 
-    moment: Place
+    place: Place
     outcomes: int
     recall: float
     precision: float
@@ -71,15 +69,15 @@ class LogIncident:
 class Playback:
     """Plays a log. The monitor's classes are positions in the log's, and its slices are codes."""
 
-    def __init__(self, log: Log, settings: ReplayOptions) -> None:
-        if settings.costs is not None and log.classes.positive is None:
+    def __init__(self, log: Log, options: ReplayOptions) -> None:
+        if options.costs is not None and log.classes.positive is None:
             raise ReplayError("--cost needs a positive class. Name one with --positive.")
-        self.window = _choose_window(log, settings)
+        self.window = _choose_window(log, options)
         self.readings: list[Point] = []
         self.alarms: list[LogIncident] = []
         self.answered = 0
         self._log = log
-        self._projects = settings.feedback is not None
+        self._projects = options.feedback is not None
         self._position = self._outcomes = self._row = 0
         self._now = float(log.start) if log.timed else 0.0
         self._changes: list[se.AlarmChange] = []
@@ -90,22 +88,19 @@ class Playback:
             for position, (name, vocabulary) in enumerate(log.predictions.slicings.items())
         }
         logger.addFilter(_is_not_playback)
-        try:
+        positions = range(len(log.classes.names))
+        with explaining_refusals():
             self.monitor = se.Monitor(
                 _NAME,
-                **monitor_settings(
-                    log.classes, settings, range(len(log.classes.names)), self.window
-                ),
+                **monitor_settings(log.classes, options, positions, self.window),
                 # Without label times the log has applied the corrections already.
-                relabel=settings.relabel and log.has_label_times,
+                relabel=options.relabel and log.has_label_times,
                 by=self._slicings,
                 max_slices=_count_slices(log),
                 max_pending=min(MAX_PENDING, log.size + (log.labels.rows if log.labels else 0)),
                 on_alarm=self._changes.append,
                 clock=lambda: self._now,
             )
-        except ValueError as error:
-            raise ReplayError(str(error)) from None
 
     def play(self) -> None:
         log = self._log
@@ -119,7 +114,7 @@ class Playback:
             for piece in cut(batches, readings):
                 record(piece)
                 show(self._position / log.size)
-        if not self.readings or self.readings[-1].moment != self._here():
+        if not self.readings or self.readings[-1].place != self._here():
             self._take_reading()
         self._explain()
 
@@ -180,7 +175,7 @@ class Playback:
         self._now = float(times[-1])
         said = predictions_in(batch, self._log)
         self.monitor.update_many(
-            with_nan(truth),
+            _with_nan(truth),
             **said,
             timestamp=times,
             by={key: columns[key] for key in self._slicings} or None,
@@ -190,7 +185,7 @@ class Playback:
         while self._changes and not self._projects:
             change = self._changes.pop(0)
             index = int(np.flatnonzero(is_outcome)[change.outcomes - self._outcomes - 1])
-            self._note(change, self._moment(index + 1, columns[ROW][index], times[index]))
+            self._note(change, self._place(index + 1, columns[ROW][index], times[index]))
         self.answered += int(np.count_nonzero(answered))
         self._outcomes += int(np.count_nonzero(is_outcome))
         self._position += len(batch)
@@ -198,7 +193,7 @@ class Playback:
         self._note_changes()
 
     def _record_events(self, batch: pa.RecordBatch) -> None:
-        """One call for each, as in a service, for the order decides when the alarm opens."""
+        """Record each event with a call of its own, as their order decides the alarm."""
         said = predictions_in(batch, self._log)
         self.answered += int(np.count_nonzero(_answered(said)[batch[Role.TRUTH].to_numpy() < 0]))
         names = [Role.ID, Role.TIME, Role.TRUTH, ROW, *self._slicings]
@@ -251,11 +246,8 @@ class Playback:
         """Take the monitor's diagnoses, and put them in the log's own words."""
         timed = self._log.timed
         for incident in self.monitor.incidents() if self._unexplained else ():
-            own, found = (
-                self._unexplained.get((incident.class_, incident.opened)),
-                incident.diagnosis,
-            )
-            if own is not None and found is not None:
+            own = self._unexplained.get((incident.class_, incident.opened))
+            if own is not None and (found := incident.diagnosis) is not None:
                 causes = [replace(c, slice=self.slice_named(c.slice)) for c in found.causes]
                 since = found.since if timed else math.nan
                 own.diagnosis = replace(found, class_=own.class_name, causes=causes, since=since)
@@ -264,37 +256,13 @@ class Playback:
         self._unexplained = {k: each for k, each in self._unexplained.items() if not each.closed}
 
     def _here(self) -> Place:
-        return self._moment(0, self._row, self._now)
+        return self._place(0, self._row, self._now)
 
-    def _moment(self, ahead: int, row: int, time: float) -> Place:
+    def _place(self, ahead: int, row: int, time: float) -> Place:
         files = self._log.predictions.bad_rows.files
         file = files[row // ROWS_PER_FILE] if len(files) > 1 else None
-        return Place(
-            self._position + ahead,
-            int(row % ROWS_PER_FILE),
-            float(time) if self._log.timed else None,
-            file,
-        )
-
-
-def monitor_settings(
-    found: Classes, settings: ReplayOptions, classes: Sequence[Hashable], window: int | str
-) -> dict[str, Any]:
-    """The arguments of a `Monitor` that the flags give. `classes` stand for those `found`."""
-    positive, default = found.positive, found.default_label
-    return {
-        "classes": classes,
-        "positive": None if positive is None else classes[positive],
-        "default_label": None if default is None else classes[default],
-        "windows": [window],
-        "costs": settings.costs,
-        "threshold": settings.threshold,
-        "alarm": se.RecallDrop(settings.reference, tolerance=settings.tolerance),
-        "feedback": settings.feedback,
-        "label_timeout": settings.label_timeout,
-        "shadow": settings.columns.get(Role.SHADOW),
-        "registry": None,
-    }
+        seconds = float(time) if self._log.timed else None
+        return Place(self._position + ahead, int(row % ROWS_PER_FILE), seconds, file)
 
 
 def join_counts(monitor: se.Monitor) -> list[int]:
@@ -304,18 +272,20 @@ def join_counts(monitor: se.Monitor) -> list[int]:
 def predictions_in(batch: pa.RecordBatch, log: Log) -> dict[str, Any]:
     """What the model said, as arguments of a batch call."""
     columns = log.predictions.columns
+
+    def classes(role: Role) -> NDArray[Any] | None:
+        return _with_nan(batch[role].to_numpy()) if role in columns else None
+
     return {
-        "y_pred": with_nan(batch[Role.PREDICTION].to_numpy())
-        if Role.PREDICTION in columns
-        else None,
+        "y_pred": classes(Role.PREDICTION),
         "score": batch[Role.SCORE].to_numpy() if log.scored else None,
         "amount": batch[Role.AMOUNT].to_numpy() if Role.AMOUNT in columns else None,
-        "shadow": with_nan(batch[Role.SHADOW].to_numpy()) if Role.SHADOW in columns else None,
+        "shadow": classes(Role.SHADOW),
     }
 
 
 def _is_not_playback(record: LogRecord) -> bool:
-    """A monitor logs its doubts as they arise. Those that last are among the findings' notes."""
+    """A filter for the replay's own log records. The doubts that last become notes."""
     return not record.getMessage().startswith(f"monitor {_NAME!r}")
 
 
@@ -324,30 +294,22 @@ def _answered(said: dict[str, Any]) -> NDArray[np.bool_]:
     return np.asarray(known[0] | known[-1])
 
 
-def _choose_window(log: Log, settings: ReplayOptions) -> int | str:
-    if isinstance(settings.window, str) and not log.timed:
+def _choose_window(log: Log, options: ReplayOptions) -> int | str:
+    if isinstance(options.window, str) and not log.timed:
         raise ReplayError(
-            f"{log.predictions.name} has no column of times for --window {settings.window}. "
+            f"{log.predictions.name} has no column of times for --window {options.window}. "
             "Name one with --time, or give the window as a number of outcomes."
         )
-    if settings.feedback or (settings.relabel and (log.has_label_times or settings.store)):
+    if options.feedback or (options.relabel and (log.has_label_times or options.store)):
         # These refuse count windows.
-        return settings.window or default_span(settings, log.end - log.start)
+        return options.window or default_span(options, log.end - log.start)
     # A window as long as the log would show nothing changing.
     tenth = int(float(f"{log.size / 10:.1g}"))
-    return settings.window or min(DEFAULT_WINDOW, max(50, tenth))
-
-
-def default_span(settings: ReplayOptions, log_seconds: float) -> str:
-    """A tenth of the log, or long enough for half of the time in which labels are reported."""
-    reported = settings.feedback == "reported"
-    seconds = parse_duration(settings.label_timeout) / 2 if reported else log_seconds / 10
-    unit, size = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
-    return f"{max(1, round(seconds / size))}{unit}"
+    return options.window or min(DEFAULT_WINDOW, max(50, tenth))
 
 
 def _count_slices(log: Log) -> int:
-    """No more than can occur, because a monitor budgets memory for all that it is allowed."""
+    """How many slices can occur. A monitor budgets memory for all that it is allowed."""
     sizes = [
         len(vocabulary.codes) + vocabulary.overflowed
         for vocabulary in log.predictions.slicings.values()
@@ -355,6 +317,6 @@ def _count_slices(log: Log) -> int:
     return sizes[0] if len(sizes) == 1 else min(MAX_SLICE_VALUES, math.prod(sizes))
 
 
-def with_nan(classes: NDArray[np.int16]) -> NDArray[Any]:
+def _with_nan(classes: NDArray[np.int16]) -> NDArray[Any]:
     missing = classes == NO_CLASS
     return np.where(missing, np.nan, classes) if missing.any() else classes

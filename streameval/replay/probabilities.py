@@ -18,7 +18,7 @@ _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s](?:[^,]*[^,\s])?)""")
 
 
 class Probabilities:
-    """Turns them into a list of two scores or, with more classes, into the likeliest class.
+    """Turns probabilities by class into a list of two scores, or else the likeliest class.
 
     It gives the roles in `columns` the names of the columns that `complete` adds.
     """
@@ -28,9 +28,9 @@ class Probabilities:
         header: Header,
         columns: dict[Role, str],
         by_class: dict[str, str],
-        settings: ReplayOptions,
+        options: ReplayOptions,
     ) -> None:
-        self._by_class, self._classes = by_class, list(settings.classes)
+        self._by_class, self._classes = by_class, list(options.classes)
         self._score = score = columns.get(Role.SCORE, "")
         self._names_column = self._likeliest = ""
         self.order: Sequence[str] = ()
@@ -38,7 +38,7 @@ class Probabilities:
         self.lists: set[str] = set()
         """The columns that may hold lists."""
         # A list under the bare name "score" may be of anything, such as logits or the top three.
-        if score and (Role.SCORE in settings.columns or normalised(score) != Role.SCORE):
+        if score and (Role.SCORE in options.columns or normalised(score) != Role.SCORE):
             prefix = score[: score.rfind(".") + 1]
             found = (name for each in _CLASS_LISTS for name in header.like(prefix + each))
             self._names_column = next(iter(header.free(found, columns.values())), "")
@@ -121,7 +121,7 @@ class Probabilities:
 
 
 def choose_columns(
-    header: Header, roles: Sequence[Role], named: dict[Role, str], settings: ReplayOptions
+    header: Header, roles: Sequence[Role], named: dict[Role, str], options: ReplayOptions
 ) -> tuple[dict[Role, str], Probabilities]:
     """The column for each role that has one, including those that probabilities give."""
     by_class, score = {}, named.get(Role.SCORE)
@@ -130,7 +130,7 @@ def choose_columns(
     columns = header.assign([r for r in roles if not (by_class and r == Role.SCORE)], named)
     if Role.SCORE in roles and not (by_class or columns.keys() & {Role.PREDICTION, Role.SCORE}):
         by_class = header.by_class(None, columns.values())
-    return columns, Probabilities(header, columns, by_class, settings)
+    return columns, Probabilities(header, columns, by_class, options)
 
 
 def may_list_classes(name: str) -> bool:

@@ -75,15 +75,15 @@ class LogFile:
     Classes are spooled as spellings, and dates in both orders: only the whole log can settle those.
     """
 
-    def __init__(self, spool: Spool, settings: ReplayOptions, *, labels_only: bool = False) -> None:
+    def __init__(self, spool: Spool, options: ReplayOptions, *, labels_only: bool = False) -> None:
         self._spool = spool
-        self._settings = settings
+        self._options = options
         self._labels_only = labels_only
-        paths = settings.labels if labels_only else settings.predictions
+        paths = options.labels if labels_only else options.predictions
         sources = find_sources(paths)
         first = Source(paths[0], {}).name
         self.name = first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"
-        self.bad_rows = BadRows([each.name for each in sources], skip=settings.skip_bad_rows)
+        self.bad_rows = BadRows([each.name for each in sources], skip=options.skip_bad_rows)
         self.columns: dict[Role, str] = {}
         self.notes: list[str] = []
         self.has_lists = self.has_long_lists = self.strips_zeros = False
@@ -110,7 +110,7 @@ class LogFile:
         problem = "the label has no time (only the --default-label needs none)"
         for batch, _, timeless in self._judged() if Role.LABEL_TIME in self.columns else ():
             self.bad_rows.add_where(timeless, batch[ROW].to_numpy(), lambda _: problem)
-        for batch in self.good_rows() if self._settings.store else ():
+        for batch in self.good_rows() if self._options.store else ():
             for role in self._times:
                 if (ahead := batch[role].to_numpy() > time.time() + MAX_SECONDS_AHEAD).any():
                     place = self.bad_rows.place(batch[ROW][ahead.argmax()].as_py())
@@ -171,7 +171,7 @@ class LogFile:
                 spellings = columns[column.role].to_numpy()
                 columns[column.role] = classes.by_spelling[column.role].take(spellings)
                 bad = bad | (columns[column.role] == BAD_CLASS)
-            if self._settings.is_confidence and Role.SCORE in columns:
+            if self._options.is_confidence and Role.SCORE in columns:
                 scores, predicted = columns[Role.SCORE].to_numpy(), columns[Role.PREDICTION]
                 columns[Role.SCORE] = from_confidence(scores, predicted, classes.positive)
             if Role.LABEL_TIME in columns:
@@ -180,16 +180,16 @@ class LogFile:
             yield pa.record_batch(columns), bad | timeless, timeless
 
     def _read(self, sources: list[Source]) -> None:
-        """A second thread checks each batch while this one reads the next. Arrow frees the GIL."""
-        settings = self._settings
-        rate = rating(settings)
+        """Read the files. A second thread checks each batch meanwhile: Arrow frees the GIL."""
+        options = self._options
+        rate = rating(options)
         task = "Reading labels" if self._labels_only else "Reading"
         with progress_bar(task) as show, ThreadPoolExecutor(1) as checker:
             checking = checker.submit(lambda: None)
             try:
                 for position, source in enumerate(sources):
                     with source.open() as file, suppress(EmptyFile):
-                        table = open_table(source.name, file, settings.encoding, rate)
+                        table = open_table(source.name, file, options.encoding, rate)
                         for rows in self._rows_of(source, table):
                             checking.result()
                             checking = checker.submit(self._keep, rows, position * ROWS_PER_FILE)
@@ -201,9 +201,9 @@ class LogFile:
     def _rows_of(self, source: Source, table: FileTable) -> Iterator[Rows]:
         """A file's rows, under the first file's names for the columns."""
         constants = {k: v for k, v in source.partition.items() if k not in table.names}
-        if self._labels_only and self._settings.label is not None:
-            constants[_EVERY_LABEL] = self._settings.label
-        header = Header(source.name, [*table.names, *constants], self._settings.ignore)
+        if self._labels_only and self._options.label is not None:
+            constants[_EVERY_LABEL] = self._options.label
+        header = Header(source.name, [*table.names, *constants], self._options.ignore)
         if not self.columns:
             self._prepare(header)
         wanted = [*self.probabilities.sources, *self.slicings, *self._dates]
@@ -215,17 +215,17 @@ class LogFile:
             yield rows._replace(cells={name: cells[here] for name, here in names.items()})
 
     def _prepare(self, header: Header) -> None:
-        settings = self._settings
-        self.columns, self.probabilities = _choose_columns(header, settings, self._labels_only)
+        options = self._options
+        self.columns, self.probabilities = _choose_columns(header, options, self._labels_only)
         self.class_columns = [
             ClassColumn(self.columns[role], role, self.bad_rows)
             for role in (Role.TRUTH, Role.PREDICTION, Role.SHADOW)
             if role in self.columns
         ]
-        by = () if self._labels_only else settings.by
+        by = () if self._labels_only else options.by
         self.slicings = {header.named(name, "--by"): Vocabulary(MAX_SLICE_VALUES) for name in by}
         self._times: dict[Role, TimeColumn] = {
-            role: TimeColumn(self.bad_rows.place, settings.day_first, settings.time_format)
+            role: TimeColumn(self.bad_rows.place, options.day_first, options.time_format)
             for role in (Role.TIME, Role.LABEL_TIME)
             if role in self.columns
         }
@@ -290,12 +290,12 @@ class LogFile:
             return amounts, None, bad
         if role == Role.SCORE:
             first, second, is_long = split_lists(cells) or (None, cells, False)
-            scores, bad = parse_scores(second, self._settings.threshold)
+            scores, bad = parse_scores(second, self._options.threshold)
             self._lacks_a_score = self._lacks_a_score or bool(np.isnan(scores).any())
             if first is None:
                 return scores, None, bad
             self.has_lists, self.has_long_lists = True, self.has_long_lists or is_long
-            first_scores, first_bad = parse_scores(first, self._settings.threshold)
+            first_scores, first_bad = parse_scores(first, self._options.threshold)
             return scores, first_scores, bad | first_bad
         # A label that has not come has no time.
         absent = is_missing(cells) if role == Role.LABEL_TIME else self._timeless_labels(rows)
@@ -305,7 +305,7 @@ class LogFile:
         return seconds, if_month_first, np.isnan(seconds) & ~absent
 
     def _timeless_labels(self, rows: Rows) -> Any:
-        """In a log of events, a label needs no time of a prediction."""
+        """Which rows are labels in a log of events, and so need no time of a prediction."""
         cells = {role: rows.cells[name] for role, name in self.columns.items()}
         times = cells[Role.TIME]
         has_gaps = times.null_count or (
@@ -316,9 +316,7 @@ class LogFile:
         lacking = [
             cells[role] for role in (Role.TIME, Role.PREDICTION, Role.SCORE) if role in cells
         ]
-        found = np.logical_and.reduce(list(map(is_missing, lacking))) & ~is_missing(
-            cells[Role.TRUTH]
-        )
+        found = np.logical_and.reduce([*map(is_missing, lacking), ~is_missing(cells[Role.TRUTH])])
         self.has_timeless_labels |= bool(found.any())
         return found
 
@@ -335,20 +333,20 @@ def is_bare_label(batch: pa.RecordBatch) -> Any:
 
 
 def _choose_columns(
-    header: Header, settings: ReplayOptions, labels_only: bool
+    header: Header, options: ReplayOptions, labels_only: bool
 ) -> tuple[dict[Role, str], Probabilities]:
-    named = dict(settings.columns)
+    named = dict(options.columns)
     of_labels = [Role.TRUTH, Role.LABEL_TIME]
     if labels_only:
         roles = list(_LABEL_ROLES)
-        if settings.label is not None:
+        if options.label is not None:
             named[Role.TRUTH] = _EVERY_LABEL
-        if settings.label_id:
-            named[Role.ID] = header.named(settings.label_id, "--label-id")
+        if options.label_id:
+            named[Role.ID] = header.named(options.label_id, "--label-id")
     else:
-        roles = [role for role in Role if role not in of_labels or not settings.labels]
-    columns, probabilities = choose_columns(header, roles, named, settings)
-    if settings.is_confidence and not labels_only and Role.PREDICTION not in columns:
+        roles = [role for role in Role if role not in of_labels or not options.labels]
+    columns, probabilities = choose_columns(header, roles, named, options)
+    if options.is_confidence and not labels_only and Role.PREDICTION not in columns:
         raise header.lacks("column of predicted classes for --confidence", "Name one with --y-pred")
     if not labels_only and not columns.keys() & {Role.PREDICTION, Role.SCORE}:
         raise header.lacks("column of predictions", "Name one with --y-pred or --score")
@@ -357,10 +355,10 @@ def _choose_columns(
         if labels_only:
             other_file = ", or give every row one label, as with --label 1"
         raise header.lacks("column of labels", f"Name one with --y-true{other_file}")
-    if Role.ID not in columns and (settings.labels or settings.drop_duplicates or settings.store):
-        flag = "--label-id" if labels_only and settings.predictions else "--id"
+    if Role.ID not in columns and (options.labels or options.drop_duplicates or options.store):
+        flag = "--label-id" if labels_only and options.predictions else "--id"
         raise header.lacks("column of ids", f"Name one with {flag}")
-    needs_times = Role.LABEL_TIME in named or settings.feedback or settings.store
+    needs_times = Role.LABEL_TIME in named or options.feedback or options.store
     if Role.TIME in roles and Role.TIME not in columns and needs_times:
         raise header.lacks("column of the predictions' times", "Name one with --time")
     return columns, probabilities

@@ -27,7 +27,7 @@ def events_among(entries: Column) -> Column:
 
 
 def amount_of(prediction: Column, entries: Column) -> Column:
-    """Null if it has none. Of copies that differ in nothing else, the smallest amount counts."""
+    """A prediction's amount, or null. Of copies that differ only in it, the smallest counts."""
 
     def own_amount(entry: Column) -> Column:
         is_own = entry["is_label"].isNull() & (entry["arrival"] == sf.xxhash64(prediction))

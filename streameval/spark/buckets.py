@@ -30,7 +30,7 @@ class Cuts(NamedTuple):
 
     @classmethod
     def of(cls, monitor: Monitor) -> Self:
-        """The tables that follow may make this process the service, so that is settled first."""
+        """Read the cuts, after any takeover that the coming tables would bring about."""
         view = view_of(monitor)
         view.backend.claim(FLUSH_SECONDS)
         reader = view.read()
@@ -61,7 +61,7 @@ def _bucket(position: Column, oldest: float) -> Column:
 
 
 def _cohort_starts(now: float) -> list[float]:
-    """Of the cohorts for all time. They only merge as they age, so these cuts serve for good."""
+    """When each all-time cohort starts. They only merge as they age, so these cuts last."""
     table = history_table(1, Clock(None))
     newest, furthest = (floor(time / table.seconds) for time in (now, now + MAX_SECONDS_AHEAD))
     table.advance(newest)

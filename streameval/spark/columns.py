@@ -76,7 +76,7 @@ class FrameColumns:
         return sf.when(is_time, micros.cast("long"))
 
     def score(self, name: str, threshold: float) -> Column:
-        """As `Scorer.read` gives it."""
+        """The score, as `Scorer.read` gives it."""
         score = self._number(name)
         if name in self and self._is(name, st.FloatType):
             # A float32 reaches the threshold, and any hundredth, that is equal to it as a float32.
@@ -87,7 +87,7 @@ class FrameColumns:
         return sf.when(score.between(-ROUNDING, 1 + ROUNDING), clipped)
 
     def amount_units(self, name: str) -> Column:
-        """Rounded as `amount_units` rounds it."""
+        """The amount in units, rounded as `amount_units` rounds it."""
         amount = self._number(name)
         exact = sf.col(name) if self._is(name, st.DecimalType) else amount  # it has more digits
         fraction = sf.floor((exact % 1 * (2 * AMOUNT_UNITS) + 1) / 2)

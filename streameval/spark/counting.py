@@ -116,5 +116,5 @@ def _is_in(*tables: CountTable) -> Column:
 
 
 def _means(*names: str) -> list[Column]:
-    """Clamped, as rounding could carry a mean over the edge of its bin."""
+    """The means, clamped, as rounding could carry one over the edge of its bin."""
     return [sf.expr(f"least(greatest(avg({x}), min({x})), max({x})) AS {x}") for x in names]

@@ -51,7 +51,7 @@ def slice_fields(settings: Settings) -> dict[str, str]:
 
 
 def refuse_definition(feedback: str | None, relabel: bool) -> None:
-    """These may be the process's own, or those of the stored monitor, which bind it."""
+    """Refuse what Spark cannot honour, whether this process or the stored monitor sets it."""
     if feedback == "reported":
         raise ValueError(
             "Spark cannot honour feedback='reported', as it does not hand back a prediction that "

@@ -76,7 +76,7 @@ def start_query(
 
 
 class _Sink:
-    """Spark repeats a batch that failed, under the same number, and never one that returned."""
+    """Adds each batch once. Spark repeats only a batch that failed, under the same number."""
 
     def __init__(self, monitor: Monitor, timeline: StreamJoin, files: BacklogFiles) -> None:
         self.query_id: Future[str] = Future()  # the first batch may begin before this is known

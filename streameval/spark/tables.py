@@ -18,7 +18,7 @@ from streameval.spark.join import JoinResult
 
 
 class Tables:
-    """`waiting` is the change in the events that wait, by (whether they are labels, deadline)."""
+    """One batch's counts. `waiting` has the change in waiting events, by (is label, deadline)."""
 
     def __init__(self, monitor: Monitor, groups: Iterable[Row]) -> None:
         self.results: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}

@@ -15,7 +15,7 @@ TIMEOUTS_PER_PERIOD = 8  # longer periods copy fewer events, and keep them for l
 
 @dataclass(frozen=True, slots=True)
 class StreamJoin:
-    """Spark forgets a history only if its key holds a time window, so time is cut into periods.
+    """The join of two streams, cut into periods, as Spark forgets only state keyed by a window.
 
     Each period has a window that reaches one timeout further on either side. An event goes into
     every window that covers it, and gets its verdict from its own period's, which therefore holds
@@ -78,7 +78,7 @@ class StreamJoin:
 
 
 def batch_start() -> Column:
-    """In a stream, this is the same all through a batch, and again when the batch is repeated."""
+    """When the batch began. It is the same all through a batch, and when that is repeated."""
     return sf.unix_micros(sf.current_timestamp())
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pandas as pd
@@ -15,7 +16,9 @@ import pytest
 
 import streameval as se
 from streameval.cli import main
-from streameval.ingest.pipe import ingest_pipe
+from streameval.ingest.destination import StoredMonitor
+from streameval.ingest.pipe import _chunks, ingest_pipe
+from streameval.replay.options import ReplayOptions
 from tests.ingest.conftest import ingesting
 from tests.replay.logs import CLEAN, CLEAN_COUNTS
 from tests.support import ROOT, cells, http_get, running, wait_for
@@ -68,6 +71,7 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS)
 def test_rows_count_however_they_come(ingest, store, monkeypatch, way):
     monkeypatch.setattr("streameval.ingest.pipe.CHUNK_BYTES", 23)
+    monkeypatch.setattr("streameval.ingest.pipe.CHUNKS_AT_A_TIME", 1)
     monkeypatch.setattr("streameval.ingest.pipe.HOLD_SECONDS", 60)
     assert ingest(WAYS[way], "--by", "region")[0] == 0
     with se.Monitor.open("m", store) as monitor:
@@ -89,6 +93,17 @@ def test_the_stored_monitor_says_what_rows_mean(ingest, store):
         flags = "--id", "meta.key", "--score", "out.p", "--threshold", "0.9"
         assert "0 bad rows" in ingest("\n".join(map(json.dumps, rows)), *flags)[1]
         assert {k: cells(v) for k, v in monitor.slices().items()} == {("True",): (0, 1, 1, 0)}
+
+
+def test_each_time_is_read_whatever_its_neighbours_look_like(ingest, store):
+    day = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(2)
+    times = [day.timestamp(), day.timestamp() * 1000, day.isoformat(), f"{day:%d %b %Y}"]
+    times += [int(f"{day:%Y%m%d}"), f"{day:%Y%m%d%H%M%S}", 45_000]  # the last is ambiguous
+    rows = [json.dumps({"y_true": 1, "y_pred": 1, "time": each}) + "\n" for each in times]
+    assert "6 predictions and labels recorded, 1 bad" in ingest("".join(rows), "--window", "7d")[1]
+    with se.Monitor.open("m", store) as monitor:
+        assert [each.n for each in monitor.history().values() if each.n] == [6]
+        assert monitor.snapshot("7d").n == 6
 
 
 GOOD = {"json": '{"id": %d, "score": 0.9, "label": 1}\n', "csv": "%d,0.9,1\n"}
@@ -156,7 +171,7 @@ def test_a_class_that_a_deploy_adds_is_taken_up(store, tmp_path):
         se.Monitor("m", classes=[0, 1, 2], positive=1, store=store, registry=None) as service,
     ):
         service.update(2, 2)
-        wait_for(lambda: len(reader._settings.classes) == 3)
+        wait_for(lambda: len(reader._options.classes) == 3)
         print('{"y_true": 2, "y_pred": 2}', file=pipe, flush=True)
         wait_for(lambda: service.snapshot().n == 2)
 
@@ -192,6 +207,17 @@ def test_rows_show_as_they_come_and_sigterm_flushes(store):
         process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 0
     assert counted(store) == (1, 0, 1, 0)
+
+
+def test_what_comes_between_a_quiet_tick_and_the_stop_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("streameval.ingest.pipe.QUIET_SECONDS", 60)
+    os.mkfifo(path := tmp_path / "fifo")
+    destination = StoredMonitor(ReplayOptions(model="m"), ())
+    chunks = _chunks(str(path), destination)
+    assert next(chunks) == b""
+    path.write_bytes(b"1,0.9\n")
+    destination.stop()
+    assert b"".join(filter(None, chunks)) == b"1,0.9\n"
 
 
 def test_the_shell_example_needs_no_python(tmp_path):

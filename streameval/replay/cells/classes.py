@@ -74,7 +74,7 @@ class ClassColumn:
 
 @dataclass(frozen=True)
 class Classes:
-    """A class is known by its position in `names`."""
+    """A log's classes. A class is known by its position in `names`."""
 
     names: tuple[str, ...]
     positive: int | None
@@ -89,21 +89,21 @@ class Classes:
         return truth if default is None else np.where(truth == NO_CLASS, default, truth)
 
 
-def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored: bool) -> Classes:
+def find_classes(columns: list[ClassColumn], options: ReplayOptions, *, scored: bool) -> Classes:
     """Settle the classes, and report any other value. The caller counts the rows that hold one."""
     # A shadow has the live model's classes, and no say in what they are.
     all_columns, columns = columns, [each for each in columns if each.role != Role.SHADOW]
-    spelling = _Spelling([column.spellings for column in columns] or [()], settings)
+    spelling = _Spelling([column.spellings for column in columns] or [()], options)
     seen = [spelling.tally(column) for column in columns]
-    keys = [spelling.key(name) for name in settings.classes]
+    keys = [spelling.key(name) for name in options.classes]
     keys = keys or (_infer(seen, scored=scored) if columns else [])
-    if settings.classes and len(set(keys) - {""}) < max(2, len(keys)):
+    if options.classes and len(set(keys) - {""}) < max(2, len(keys)):
         raise ReplayError(
             "--classes takes two or more different classes, as in --classes ham,spam."
         )
-    if not settings.classes:
+    if not options.classes:
         _require_shared_classes(columns, seen, spelling)
-        keys = _completed(keys, settings, spelling)
+        keys = _completed(keys, options, spelling)
     if len(keys) > MAX_CLASSES:
         raise ReplayError(f"there are {len(keys):,} classes, and the limit is {MAX_CLASSES:,}.")
     names = tuple(keys if set(keys) == {"0", "1"} else map(spelling.name, keys))
@@ -127,19 +127,19 @@ def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored:
         return np.array(codes, np.int16)
 
     by_spelling = {column.role: recode(column) for column in all_columns}
-    positive = position_of(settings.positive, "--positive")
+    positive = position_of(options.positive, "--positive")
     if positive is None and set(keys) == {"0", "1"}:
         positive = positions["1"]
     if positive is None and len(keys) == 2:
         raise _ask_for_positive(columns, names)
-    default_label = position_of(settings.default_label, "--default-label")
-    if default_label is None and settings.feedback == "reported" and len(keys) == 2:
+    default_label = position_of(options.default_label, "--default-label")
+    if default_label is None and options.feedback == "reported" and len(keys) == 2:
         default_label = int(positive == 0)
     # Models list their classes as Python sorts them, with capitals first.
-    are_words = not settings.classes and not any(map(_NUMBER.fullmatch, names))
+    are_words = not options.classes and not any(map(_NUMBER.fullmatch, names))
     scored_first = names.index(min(names)) if are_words else 0
     notes = spelling.remarks(columns[0]) if columns else []
-    if len(seen) == 2 and len(keys) > 2 and not settings.classes:
+    if len(seen) == 2 and len(keys) > 2 and not options.classes:
         notes += _on_unpredicted([spelling.name(key) for key in keys if key not in seen[1]])
     if (
         positive is not None
@@ -162,10 +162,10 @@ def find_classes(columns: list[ClassColumn], settings: ReplayOptions, *, scored:
     )
 
 
-def class_finder(settings: ReplayOptions) -> Callable[[str], int]:
+def class_finder(options: ReplayOptions) -> Callable[[str], int]:
     """Gives a spelling's position among classes that are known, or NO_CLASS or BAD_CLASS."""
-    spelling = _Spelling([settings.classes] * 2, settings)
-    exact = {name: position for position, name in enumerate(settings.classes)}
+    spelling = _Spelling([options.classes] * 2, options)
+    exact = {name: position for position, name in enumerate(options.classes)}
     known = {spelling.key(name): position for name, position in exact.items()} | {"": NO_CLASS}
 
     def find(value: str) -> int:
@@ -176,7 +176,7 @@ def class_finder(settings: ReplayOptions) -> Callable[[str], int]:
 
 
 def _only_item(value: str) -> str:
-    """A CSV file holds a list of one as `[1]` or `['spam']`."""
+    """The item of a list of one, which a CSV file holds as `[1]` or `['spam']`."""
     match = _LIST_OF_ONE.fullmatch(value)
     is_tag = match and match[3] and not _NUMBER.fullmatch(match[3])  # such as [UNK]
     return value if not match or is_tag else "".join(filter(None, match.groups()))
@@ -193,9 +193,9 @@ def _on_unpredicted(names: list[str]) -> list[str]:
 class _Spelling:
     """Gives the spellings of one class one key. The key of no value is empty."""
 
-    def __init__(self, columns: list[Sequence[str]], settings: ReplayOptions) -> None:
+    def __init__(self, columns: list[Sequence[str]], options: ReplayOptions) -> None:
         """`columns` has the spellings of the labels, and then any of the predictions."""
-        named = [*settings.classes, *filter(None, [settings.positive, settings.default_label])]
+        named = [*options.classes, *filter(None, [options.positive, options.default_label])]
         written = [value for column in columns for value in column]
         plain = [{_plain(value) for value in column} for column in columns]
         meant = set(map(_plain, named)).union(*plain[1:])
@@ -243,7 +243,7 @@ class _Spelling:
 
 
 def _plain(value: str) -> str:
-    """1.0 is 1 and SPAM is spam, but a letter keeps its case, for handwriting's sake."""
+    """The plainest spelling: 1.0 is 1 and SPAM is spam. A lone letter keeps its case."""
     if _NUMBER.fullmatch(value):
         return format(Decimal(value.replace(",", ".")).normalize() + 0, "f")
     return value if len(value) == 1 else value.casefold()
@@ -277,11 +277,11 @@ def _require_shared_classes(
         )
 
 
-def _completed(keys: list[str], settings: ReplayOptions, spelling: _Spelling) -> list[str]:
-    """A short log may not show both classes."""
-    if set(keys) <= {"0", "1"} and (keys or settings.positive is None):
+def _completed(keys: list[str], options: ReplayOptions, spelling: _Spelling) -> list[str]:
+    """The keys, with the second class added where a short log does not show it."""
+    if set(keys) <= {"0", "1"} and (keys or options.positive is None):
         return ["0", "1"]
-    for value in filter(None, [settings.default_label, settings.positive]):
+    for value in filter(None, [options.default_label, options.positive]):
         if len(keys) < 2 and spelling.key(value) not in keys:
             keys = [*keys, spelling.key(value)]
     return keys if len(keys) > 1 else [f"not {spelling.name(keys[0])}", keys[0]]

@@ -26,7 +26,7 @@ _MAX_DATE_LENGTH = 80
 
 
 def parse_iso(text: pa.Array) -> pa.Array | None:
-    """The quick way, if every cell is ISO 8601, and all or none have a zone."""
+    """Timestamps, if every cell is ISO 8601 and all or none have a zone. This is quick."""
     for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         if (timestamps := try_cast(text, kind)) is not None:
             return timestamps

@@ -46,7 +46,7 @@ def without_leading_zeros(ids: pa.Array) -> pa.Array:
 
 
 def bytes_as_text(value: bytes) -> str:
-    """Sixteen bytes that are no text are a UUID, as Parquet holds one."""
+    """Bytes as text. Sixteen that are not printable are a UUID, as Parquet holds one."""
     is_uuid = len(value) == 16 and not (value.isascii() and value.decode().isprintable())
     return id_text(UUID(bytes=value)) if is_uuid else slice_text(value)
 

@@ -16,6 +16,8 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _EXCEL_1970, _EXCEL_2100 = 25_569, 73_051  # days since the spreadsheets' epoch
 _YEAR_2200 = 7_258_118_400
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
+# Between each pair lie a spreadsheet's dates, compact dates, and compact dates with a time.
+_NOTATION_BOUNDS = (_EXCEL_1970, _EXCEL_2100, 19e6, 21e6, 19e12, 21e12)
 
 
 class Times(NamedTuple):
@@ -45,7 +47,7 @@ class TimeColumn:
         self._only_month_first: _Cell | None = None
 
     def parse(self, cells: pa.Array, rows: NDArray[np.int64], absent: Any) -> Times:
-        """The cells that are `absent`, a mask or False, are no evidence of how times are spelt."""
+        """Read the times, apart from those that are `absent`, which is a mask or False."""
         if absent.any():
             both = np.full((2, len(cells)), np.nan)
             if not absent.all():
@@ -58,7 +60,7 @@ class TimeColumn:
         return Times(np.where(plausible, seconds, np.nan), if_month_first)
 
     def month_comes_first(self, notes: list[str]) -> bool:
-        """The verdict on the whole file, once it has been read."""
+        """Whether the file has the month first. Call it once all rows have been parsed."""
         day, month, ambiguous = self._only_day_first, self._only_month_first, self._ambiguous
         if day and month:
             raise ReplayError(
@@ -131,6 +133,12 @@ class TimeColumn:
         self._ambiguous = self._ambiguous or first(day_fits & month_fits & (by_day != by_month))
         # Each reading is filled in from the other, so that both lack only what is no date at all.
         return Times(np.where(day_fits, by_day, by_month), np.where(month_fits, by_month, by_day))
+
+
+def notations(cells: pa.Array) -> NDArray[np.intp]:
+    """A number for the way in which each time is written. A `TimeColumn` expects only one."""
+    numbers = as_floats(cells)
+    return np.where(np.isnan(numbers), -1, np.searchsorted(_NOTATION_BOUNDS, numbers, "right"))
 
 
 def with_dates(times: pa.Array, dates: pa.Array) -> pa.Array:

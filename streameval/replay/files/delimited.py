@@ -20,6 +20,7 @@ from streameval.replay.files.table import Rows, trimmed
 from streameval.replay.options import Role
 
 MAX_HEADER_ROW = 100
+ROWS_TO_SHOW_NAMES = 3  # fewer with a cell too many may just be bad
 
 _DELIMITERS = ",;\t|"
 _BYTES_PER_THREAD = 1 << 18
@@ -47,14 +48,18 @@ class DelimitedTable:
         lines.skip(position + 1)
 
     def _has_row_names(self, lines: list[str]) -> bool:
-        """As from R's `write.table`. A decimal comma in every row also makes a cell too many."""
+        """Whether rows start with a name that has no header, as R's `write.table` saves them.
+
+        A decimal comma in every row also makes a cell too many, and must not pass for one.
+        """
         rows = [_split(line, self._delimiter) for line in lines]
         if {len(row) for row in rows} != {len(self.names) + 1} or not any(r[-1] for r in rows):
             return False
         is_quoted = all(line.startswith('"') for line in [self._header_line, *lines])
         may_be_decimals = self._delimiter == "," and role_of(self.names[0]) in (Role.ID, Role.TIME)
         are_distinct = len({row[0] for row in rows}) == len(rows)
-        return are_distinct and (is_quoted or (len(rows) > 2 and not may_be_decimals))
+        is_pattern = len(rows) >= ROWS_TO_SHOW_NAMES and not may_be_decimals
+        return are_distinct and (is_quoted or is_pattern)
 
     def read(self, columns: Sequence[str], lists: Collection[str]) -> Iterator[Rows]:
         positions = {name: self.names.index(name) for name in columns}
@@ -157,7 +162,7 @@ class DelimitedTable:
             taken.clear()
 
     def _is_strictly_quoted(self, lines: list[str]) -> bool:
-        """False where two stray quotes would make one cell of all the rows between them."""
+        """Whether the lines are one row, and not several that two stray quotes have joined."""
         try:
             next(csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True))
         except csv.Error:

@@ -17,7 +17,7 @@ _MARKS = {
 
 
 def is_delta_table(folder: Path) -> bool:
-    """Refuses any other table, a part of one, and a folder that has one inside it."""
+    """Whether it is one. Any other table, part of one, or folder around one is refused."""
     if (folder / _MARKS[DELTA]).is_dir():
         return True
     above = folder.resolve()

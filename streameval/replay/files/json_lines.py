@@ -32,7 +32,7 @@ _Path = tuple[str, ...]
 
 
 class JsonLinesTable:
-    """The columns are the keys in the file's first and last blocks. Nested keys are dotted."""
+    """A table whose columns are the keys in its first and last blocks. Nested keys are dotted."""
 
     @staticmethod
     def recognises(lines: TextLines) -> bool:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import IO, NamedTuple, Protocol
+from typing import IO, NamedTuple
 
 import chardet
 import numpy as np
@@ -30,31 +30,37 @@ class Block(NamedTuple):
         return self.text.split("\n")[:-1]  # splitlines() would break at form feeds and the like
 
 
-class LineSource(Protocol):
-    """What a table reads: a file's `TextLines`, or those that have come down a pipe."""
+class LineSource:
+    """Lines for a table to read. These are only those in `head`, as have come down a pipe."""
 
-    name: str
-    notes: list[str]
-    head: Block
+    def __init__(self, name: str, head: Block) -> None:
+        self.name, self.head = name, head
+        self.notes: list[str] = []
 
-    def share_read(self) -> float: ...
+    def __iter__(self) -> Iterator[Block]:
+        if self.head.text:
+            yield self.head
 
-    def __iter__(self) -> Iterator[Block]: ...
+    def share_read(self) -> float:
+        return 0.0
 
-    def skip(self, count: int) -> None: ...
+    def skip(self, count: int) -> None:
+        """Drop the first lines of `head`."""
+        self.head = block_of(self.head.first_row + count, self.head.text.split("\n", count)[-1])
 
-    def next_line(self) -> str: ...
+    def next_line(self) -> str:
+        """The line after the last block, to finish a row. Empty if there is none."""
+        return ""
 
 
-class TextLines:
+class TextLines(LineSource):
     """Reads a file once, from start to end. `head` is the block that iteration starts with."""
 
     def __init__(self, name: str, file: IO[bytes], encoding: str | None) -> None:
-        self.name = name
+        super().__init__(name, block_of(1, ""))
         self._file = file
         self._size = file.seek(0, io.SEEK_END)
         self._encoding = encoding or _detect_encoding(name, file)
-        self.notes: list[str] = []
         if not encoding and not self._encoding.startswith("utf-8"):
             self.notes.append(f"{name} was read as {self._encoding}; --encoding names another.")
         self.tail: list[str] = []  # the last lines, of a file that is longer than `head`
@@ -74,17 +80,11 @@ class TextLines:
         return self._file.tell() / self._size
 
     def __iter__(self) -> Iterator[Block]:
-        if self.head.text:
-            yield self.head
+        yield from super().__iter__()
         while (block := self._read(MAX_LINE_LENGTH)).text:
             yield block
 
-    def skip(self, count: int) -> None:
-        """Drop the first lines of `head`."""
-        self.head = block_of(self.head.first_row + count, self.head.text.split("\n", count)[-1])
-
     def next_line(self) -> str:
-        """The line after the last block, to finish a row. Empty at the end of the file."""
         return self._read(0).text
 
     def _read(self, size: int) -> Block:

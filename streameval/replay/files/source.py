@@ -65,7 +65,7 @@ class Source(NamedTuple):
 
 
 def find_sources(paths: Iterable[str]) -> list[Source]:
-    """A folder stands for the files in and below it, less those like `_SUCCESS` and `.crc`."""
+    """The files that paths name. A folder gives all below it, less those like `_SUCCESS`."""
     sources = []
     for path in paths:
         if not os.path.isdir(path) or is_delta_table(Path(path)):

@@ -26,7 +26,7 @@ class FileTable(Protocol):
     notes: list[str]  # whatever was passed over that the user may want to know of
 
     def read(self, columns: Sequence[str], lists: Collection[str]) -> Iterator[Rows]:
-        """The columns in `lists` may hold lists, which come as text, such as `[0.1, 0.9]`."""
+        """Read the columns. Those in `lists` may hold lists, as text such as `[0.1, 0.9]`."""
 
     def share_read(self) -> float:
         """How much is behind us, from 0 to 1."""

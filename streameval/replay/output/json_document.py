@@ -66,7 +66,7 @@ def as_json(findings: Findings) -> str:
 
 
 def _by_amount(findings: Findings) -> dict[str, Any] | None:
-    if Role.AMOUNT not in findings.settings.columns:
+    if Role.AMOUNT not in findings.options.columns:
         return None
     sums = findings.overall.by_amount
     names = ["total", *(() if findings.positive is None else OUTCOMES), *text.FIGURES[:-1]]

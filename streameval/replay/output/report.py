@@ -11,14 +11,14 @@ from streameval.report.parts import Lines, Report, ScoreCurves, Timeline, shown
 
 
 def as_html(findings: Findings) -> str:
-    overall, names, costs = findings.overall, findings.classes, findings.settings.costs
+    overall, names, costs = findings.overall, findings.classes, findings.options.costs
     more = {name: findings.value(name) for name in ("f1", "roc_auc")}
     has_positive = findings.positive is not None
     figures = tables.key_figures(overall, has_positive, **more)
     curves = None
     if (best := findings.best_threshold) is not None:
         goal = tables.goal(costs is not None)
-        curves = ScoreCurves(overall, findings.settings.threshold, best, goal)
+        curves = ScoreCurves(overall, findings.options.threshold, best, goal)
     parts = [
         _timeline(findings),
         words.incidents(findings),
@@ -49,7 +49,7 @@ def as_html(findings: Findings) -> str:
 
 def _timeline(findings: Findings) -> Timeline:
     readings, positive = _settled_readings(findings), findings.positive
-    first, last = findings.readings[0].moment, findings.readings[-1].moment
+    first, last = findings.readings[0].place, findings.readings[-1].place
     is_timed = first.time != last.time
 
     def place(moment: Place) -> float:
@@ -72,16 +72,16 @@ def _timeline(findings: Findings) -> Timeline:
     return Timeline(
         f"Rolling window of {words.window_size(findings)}",
         is_timed,
-        [place(each.moment) for each in readings],
+        [place(each.place) for each in readings],
         timelines.series(classes, others),
-        findings.settings.reference or next(iter(references), math.nan),
+        findings.options.reference or next(iter(references), math.nan),
         [(place(alarm.opened), place(alarm.closed or last)) for alarm in findings.alarms],
-        [] if findings.settings.costs is None else [each.cost for each in readings],
+        [] if findings.options.costs is None else [each.cost for each in readings],
     )
 
 
 def _settled_readings(findings: Findings) -> list[Point]:
-    """Without the first few, whose window is so empty that its noise would set the scale."""
+    """The readings, less the first few, whose noise would set the chart's scale."""
     enough = max(reading.outcomes for reading in findings.readings) / 5
     start = next(i for i, reading in enumerate(findings.readings) if reading.outcomes >= enough)
     return findings.readings[min(start, math.ceil(len(findings.readings) / 20) - 1) :]

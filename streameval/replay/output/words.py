@@ -43,7 +43,7 @@ def what_was_read(findings: Findings) -> list[str]:
         lines.append(f"{len(findings.classes):,} classes, and none is the positive one.")
     else:
         lines.append(f"The positive class is {shown(findings.classes[findings.positive])}.")
-    if findings.settings.feedback:
+    if findings.options.feedback:
         lines.append("The counts and figures below are projected, as if every label were in.")
     return lines + [shown(note, 500) for note in findings.notes]
 
@@ -68,7 +68,7 @@ def figures(findings: Findings) -> Table:
 
 
 def amounts(findings: Findings) -> Table | None:
-    if Role.AMOUNT not in findings.settings.columns:
+    if Role.AMOUNT not in findings.options.columns:
         return None
     names = ["accuracy", "precision", "recall", "f1"]
     sums = ["total"] if findings.positive is None else ["total", *OUTCOMES]
@@ -93,7 +93,7 @@ def verdict(findings: Findings) -> Verdict:
     unjudged, watched = findings.unjudged, len(findings.readings[-1].classes)
     advice = "It needs more labelled positives"
     advice += (
-        "." if findings.settings.reference else ", or --reference to say what recall to expect."
+        "." if findings.options.reference else ", or --reference to say what recall to expect."
     )
     if unjudged == watched:
         headline = "The recall alarm never opened. It could not judge this log."
@@ -103,7 +103,7 @@ def verdict(findings: Findings) -> Verdict:
 
 
 def _by_urgency(findings: Findings) -> list[LogIncident]:
-    """Those that are still open, and then the others, each the latest first."""
+    """The incidents that are still open and then the others, each the latest first."""
     return sorted(findings.alarms, key=lambda alarm: alarm.closed is None)[::-1]
 
 
@@ -178,8 +178,8 @@ def slices(findings: Findings) -> Table | None:
 def thresholds(findings: Findings) -> Table | None:
     if findings.best_threshold is None:
         return None
-    settings = findings.settings
-    return tables.thresholds(findings.overall, settings.threshold, settings.costs is not None)
+    options = findings.options
+    return tables.thresholds(findings.overall, options.threshold, options.costs is not None)
 
 
 def _books(counts: RowCounts | LabelCounts) -> str:
