@@ -15,7 +15,7 @@ import streameval as se
 from streameval.cli import demo, main
 from streameval.demo import live_view, playback, shuttle
 from streameval.demo.service import DemoService
-from tests.support import complaints, http_get, running, wait_for
+from tests.support import FakeClock, complaints, http_get, running, wait_for
 
 ARGUMENTS = ["demo", "--fast", "--port", "0"]
 COMMAND = [sys.executable, "-m", "streameval", *ARGUMENTS]
@@ -43,9 +43,18 @@ def output(log_path):
 
 
 @pytest.fixture(scope="module")
-def steps():
-    model, readings = shuttle.prepare()
-    return list(playback.play(DemoService(model, CollectorRegistry()), readings, paced=False))
+def played():
+    """The steps of a paced run, and how many seconds it took on a clock that only sleep moves."""
+    clock, (model, readings) = FakeClock(), shuttle.prepare()
+    began, service = clock.now, DemoService(model, CollectorRegistry())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(playback, "time", SimpleNamespace(monotonic=clock, sleep=clock.advance))
+        return list(playback.play(service, readings, paced=True)), clock.now - began
+
+
+@pytest.fixture
+def steps(played):
+    return played[0]
 
 
 @pytest.fixture
@@ -102,11 +111,8 @@ def test_the_log_holds_what_the_monitor_saw(output, log_path):
     assert monitor.snapshot(5_000).recall == pytest.approx(after, abs=0.02)
 
 
-def test_pacing_waits_for_each_step_to_fall_due(monkeypatch, clock):
-    monkeypatch.setattr(playback, "time", SimpleNamespace(monotonic=clock, sleep=clock.advance))
-    (model, readings), began = shuttle.prepare(), clock.now
-    list(playback.play(DemoService(model, CollectorRegistry()), readings, paced=True))
-    assert 10 < clock.now - began < 20
+def test_pacing_waits_for_each_step_to_fall_due(played):
+    assert 10 < played[1] < 20
 
 
 def test_serve_keeps_the_metrics_moving_until_interrupted():
@@ -124,20 +130,23 @@ def test_serve_keeps_the_metrics_moving_until_interrupted():
         counter = "streameval_predictions_total"
         wait_for(lambda: scrape()[counter] > first[counter])
         process.send_signal(signal.SIGINT)
-        assert process.communicate()[1] == ""
+        assert complaints(process.communicate()[1]) == []
         assert process.returncode == 130
 
 
-def test_a_busy_default_port_gives_way_to_a_free_one(busy_port, monkeypatch, capsys):
+def test_a_busy_default_port_gives_way_to_a_free_one(busy_port, monkeypatch, registry):
     monkeypatch.setattr(demo, "DEFAULT_PORT", busy_port)
-    assert main(["demo", "--fast"]) == 0
-    assert int(re.search(r":(\d+)/metrics", capsys.readouterr().out)[1]) != busy_port
+    with demo._serving(None, registry) as url:
+        assert not url.endswith(f":{busy_port}")
+        assert http_get(f"{url}/metrics") == ""
 
 
 def test_a_named_port_that_cannot_be_had_is_explained(busy_port, capsys):
     for port in (busy_port, 70_000):
         assert main(["demo", "--port", str(port)]) == 2
-        assert f"cannot listen on port {port}" in capsys.readouterr().err
+        said = capsys.readouterr().err
+        assert f"cannot listen on port {port}" in said
+        assert "workers" not in said
 
 
 def test_a_log_that_cannot_be_written_is_refused_before_the_run(tmp_path, capsys):

@@ -1,9 +1,12 @@
 """`streameval ingest --kafka`, against librdkafka's mock cluster on loopback."""
 
 import json
+import os
 import signal
+import sqlite3
+import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from confluent_kafka import Producer
@@ -24,7 +27,9 @@ class Cluster:
     """It lasts as long as its producer. A topic has four partitions."""
 
     def __init__(self):
-        self.producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
+        # Nothing leaves before a flush, so that a consumer never sees part of one `send`.
+        settings = {"test.mock.num.brokers": 1, "linger.ms": 60_000, "log_level": 3}
+        self.producer = Producer(settings)
         (broker,) = self.producer.list_topics(timeout=30).brokers.values()
         self.address = f"{broker.host}:{broker.port}"
 
@@ -49,6 +54,14 @@ def predictions(monitor):
     return sum(monitor._view.read().state.whole.predictions())
 
 
+def freeze(process, store):
+    """Stop a process, but not while it has SQLite's write lock, which would stop the others too."""
+    with closing(sqlite3.connect(store.removeprefix("sqlite:///"), timeout=60)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+
+
 def test_each_message_counts_once_through_kills_and_rebalances(cluster, store):
     """The join is too small to know a repeat. One consumer is killed, and one frozen mid-stream."""
     sent = 0
@@ -63,14 +76,17 @@ def test_each_message_counts_once_through_kills_and_rebalances(cluster, store):
         ExitStack() as stack,
     ):
         send()
-        command = cluster.command(store, "--model", "m")
-        killed, frozen, last = (stack.enter_context(running(command)) for _ in range(3))
+        command = cluster.command(store, "--model", "m", "--port", "0")
+        consumers = [stack.enter_context(running(command, stdout=subprocess.PIPE)) for _ in "123"]
+        for each in consumers:  # by then it handles SIGTERM
+            assert each.stdout.readline().startswith(b"serving")
+        killed, frozen, last = consumers
         stack.callback(frozen.send_signal, signal.SIGCONT)
         wait_for(lambda: predictions(monitor) == sent, 120)
         send()
         killed.kill()
         send()
-        frozen.send_signal(signal.SIGSTOP)
+        freeze(frozen, store)
         send()
         wait_for(lambda: predictions(monitor) >= sent, 120)
         frozen.send_signal(signal.SIGCONT)
@@ -104,7 +120,7 @@ def test_the_store_has_the_say_on_where_a_partition_goes_on(cluster, store, capl
         backend = monitor._view.backend
         wait_for(lambda: counts(2, 4), 60)
         assert backend.status().errors == {"invalid_event": 1}  # and a tombstone is none
-        assert "topic 'events', partition 0, offset 2: " in caplog.text
+        wait_for(lambda: "topic 'events', partition 0, offset 2: " in caplog.text)
         move(3)
         wait_for(lambda: counts(3, 4))
         move(6)
@@ -120,7 +136,7 @@ def test_messages_reach_an_alert(cluster, store, tmp_path):
     port, ids = free_port(), range(600)
     cluster.send([{"id": i, "score": 0.9 if i % 2 else 0.1} for i in ids])
     cluster.send([{"id": i, "label": 1} for i in ids], topic="labels")
-    (tmp_path / "rules.yml").write_text(se.alert_rules())
+    (tmp_path / "rules.yml").write_text(se.alert_rules(interval="1s"))
     job = {
         "job_name": "ingest",
         "honor_labels": True,

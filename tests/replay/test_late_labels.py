@@ -15,11 +15,17 @@ HOUR, DAY = 3_600, 86_400
 REPORTED = ("--label-time", "reported_at", "--feedback", "reported", "--label-timeout", "8d")
 
 
-def chargebacks(days=40, fall=25, a_day=400):
+@pytest.fixture
+def few_readings(monkeypatch):
+    """Spares a test of the final figures the hundreds of readings for the chart and the alarm."""
+    monkeypatch.setattr("streameval.replay.playback._READINGS", 5)
+
+
+def chargebacks(days=40, fall=25, a_day=400, fraud_share=0.2):
     """Payments, and a label for each fraud: within hours if it was flagged, and days if not."""
     random, size = np.random.default_rng(0), days * a_day
     time = np.sort(START + random.integers(0, days * DAY, size))
-    fraud, region = random.random(size) < 0.2, random.choice(["east", "west"], size)
+    fraud, region = random.random(size) < fraud_share, random.choice(["east", "west"], size)
     recall = np.where((time > START + fall * DAY) & (region == "west"), 0.4, 0.85)
     flagged = random.random(size) < np.where(fraud, recall, 0.01)
     delay = np.where(flagged, 4 * HOUR, 2 * DAY) * random.lognormal(0, 0.4, size)
@@ -29,8 +35,8 @@ def chargebacks(days=40, fall=25, a_day=400):
 
 
 def watch_live(payments, labels, **settings):
-    """A service's monitor, scraped every quarter of an hour, and the times of its pages."""
-    scrapes = range(START + 900, payments.time.max() + 1, 900)
+    """A service's monitor, scraped every hour, and the times of its pages."""
+    scrapes = range(START + HOUR, payments.time.max() + 1, HOUR)
     events = [(time, 0, None) for time in scrapes]
     events += [(row.time, 1, row) for row in payments.itertuples()]
     events += [(row.reported_at, 2, row) for row in labels.itertuples()]
@@ -72,7 +78,8 @@ def pages(result):
     ids=["reported", "default label", "plain"],
 )
 def test_a_chargeback_log_gives_the_pages_of_a_live_monitor(replay, flags, settings):
-    payments, labels = chargebacks(days=22, fall=11, a_day=600)
+    # With more payments a day, replay would read the monitor four times an hour.
+    payments, labels = chargebacks(days=22, fall=11, a_day=360, fraud_share=1 / 3)
     live, live_pages = watch_live(payments, labels, **settings)
     flags += ("--label-time", "reported_at", "--label-timeout", "8d", "--reference", "0.85")
     shuffled = csv(labels.sample(frac=1, random_state=0))
@@ -85,7 +92,7 @@ def test_a_chargeback_log_gives_the_pages_of_a_live_monitor(replay, flags, setti
     assert cause["slice"] == {"region": "west"}
 
 
-def test_one_file_may_hold_the_label_times(replay):
+def test_one_file_may_hold_the_label_times(replay, few_readings):
     payments, labels = chargebacks(days=12, a_day=50)
     apart = replay.json(csv(payments), *REPORTED, labels=csv(labels))
     log = payments.merge(labels, how="left").fillna({"y_true": 0}).drop(columns="id")
@@ -110,7 +117,7 @@ def test_a_label_after_the_timeout_does_not_count(replay):
     assert (counts(patient), patient["notes"]) == ((1, 0, 1, 0), [])
 
 
-def test_sampled_reviews_are_projected(replay):
+def test_sampled_reviews_are_projected(replay, few_readings):
     log = with_outage(8_000, slice(0))
     reviewed = log.assign(y_true=log.y_true.where((log.y_pred == 1) | (log.id % 5 == 0)))
     recall = log.y_pred[log.y_true == 1].mean()
@@ -158,7 +165,7 @@ STORED = ("--store", STORE, "--model", "fraud")
 
 
 @pytest.mark.parametrize("exists", [False, True])
-def test_history_teaches_a_stored_monitor_its_delays(replay, exists):
+def test_history_teaches_a_stored_monitor_its_delays(replay, few_readings, exists):
     payments, labels = chargebacks(days=16, a_day=200)
     shift = int(datetime.now(UTC).timestamp()) - payments.time.max()
     payments.time += shift
@@ -176,7 +183,7 @@ def test_history_teaches_a_stored_monitor_its_delays(replay, exists):
             assert set(monitor.slices()) == {("east",), ("west",)}
 
 
-def test_a_replay_and_its_stored_monitor_agree_when_the_labels_end_early(replay):
+def test_a_replay_and_its_stored_monitor_agree_when_the_labels_end_early(replay, few_readings):
     payments, labels = chargebacks(days=9, a_day=170)
     labels = labels[labels.reported_at < payments.time.max() - 1.5 * DAY]
     shift = int(datetime.now(UTC).timestamp()) - payments.time.max()

@@ -22,5 +22,11 @@ def start_spark(folder, master="local[2]"):
         "spark.local.dir": str(folder / "scratch"),
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.sql.session.timeZone": "Asia/Kolkata",  # nothing may depend on it
+        # Or else each query has a class loader of its own, and compiles the same code again.
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        # Or else each operation on a column calls the JVM several more times, to note its line.
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.sql.ui.explainMode": "simple",
     }
     return SparkSession.builder.master(master).config(map=settings).getOrCreate()

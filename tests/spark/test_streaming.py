@@ -68,13 +68,14 @@ def test_without_labels_predictions_still_expire_and_the_state_is_dropped(spark,
         [Prediction("newer", NOW - 1)],
         [Prediction("newest", NOW)],
     )
-    query = folders.run(spark, watched.monitor)
+    session = spark.newSession()  # which has Spark's own number of partitions
+    query = folders.run(session, watched.monitor)
     assert watched.results("prediction") == {"expired": 100}
     assert sample(watched.registry, "predictions_total", predicted="1") == 102
     state = query.lastProgress.stateOperators[0]
     assert state.numRowsTotal <= 4
     assert state.numShufflePartitions == 2
-    assert spark.conf.get("spark.sql.shuffle.partitions") == "200"
+    assert session.conf.get("spark.sql.shuffle.partitions") == "200"
 
 
 def test_what_comes_too_late_counts_as_expired_and_is_logged(spark, tmp_path, caplog):
