@@ -9,8 +9,9 @@ from typing import Any, Self, SupportsFloat
 
 from streameval import codes
 from streameval.errors import InvalidEvent, Reason
-from streameval.inputs.columns import as_column
 from streameval.inputs.label_sets import split_row, split_rows
+from streameval.integrations import wrappers
+from streameval.integrations.labels import LabelTargets, reusable
 from streameval.metrics.confusion import OUTCOMES, Confusion, Projection
 from streameval.metrics.formulas import mean, pooled_weight
 from streameval.metrics.printout import number
@@ -166,7 +167,7 @@ class MultiLabel:
                 shared = {name: [value] for name, value in shared.items()}
             else:
                 split = {name: split_rows(each, self.labels, name) for name, each in rows.items()}
-                shared = {name: _reusable(value, name) for name, value in shared.items()}
+                shared = {name: reusable(value, name) for name, value in shared.items()}
         except InvalidEvent:
             for part in parts:
                 part._view.backend.count_error(Reason.INVALID_EVENT)
@@ -193,9 +194,6 @@ class MultiLabel:
         methods: Iterable[str] = (),
     ) -> Any:
         """As `Monitor.wrap`. Each logit gets a sigmoid of its own."""
-        from streameval.integrations import wrappers
-        from streameval.integrations.labels import LabelTargets
-
         targets = {label: target_of(part) for label, part in self._parts.items()}
         return wrappers.wrap(LabelTargets(self.name, targets), predictor, returns, extract, methods)
 
@@ -293,7 +291,7 @@ class LabelSnapshots(Mapping[str, Snapshot]):
 
 
 def _checked_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """A set is refused, as rows go by the order."""
+    """The labels in their order, which rows follow. So a set is refused."""
     found = () if is_single(labels) or isinstance(labels, set | frozenset) else tuple(labels)
     are_texts = all(isinstance(label, str) and label for label in found)
     if not (are_texts and 0 < len(set(found)) == len(found) <= MAX_LABELS):
@@ -301,10 +299,3 @@ def _checked_labels(labels: Iterable[str]) -> tuple[str, ...]:
             f"labels must be a list of 1 to {MAX_LABELS:,} different texts, not {shown(labels)}"
         )
     return tuple(map(str, found))
-
-
-def _reusable(value: Any, name: str) -> Any:
-    """An iterator would be used up by the first label."""
-    if isinstance(value, Mapping):
-        return {key: _reusable(each, name) for key, each in value.items()}
-    return as_column(value, name) if isinstance(value, Iterator) else value

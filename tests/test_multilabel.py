@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+from sklearn.multiclass import OneVsRestClassifier
 
 import streameval as se
-from tests.support import cells, errors, sample
+from tests.support import cells, errors, sample, samples
 
 LABELS = ["spam", "scam", "hate"]
 RANDOM = np.random.default_rng(0)
@@ -158,3 +160,38 @@ def test_a_wrapped_row_counts_for_all_labels_or_for_none(new, caplog):
 def test_a_wrapped_function_goes_to_a_worker(new):
     sent = pickle.loads(cloudpickle.dumps(new().wrap(lambda row: row)))
     assert sent({"spam"}, prediction_id=1) == {"spam"}
+
+
+def test_logits_leave_a_classifiers_predict_its_meaning(new):
+    posts, classifier = new(), OneVsRestClassifier(LogisticRegression()).fit(SCORES, TRUTH)
+    model = posts.wrap(classifier, returns="logits", methods=["decision_function"])
+    model.predict(SCORES[:20], prediction_ids=range(20))
+    model.decision_function(SCORES[20:], prediction_ids=range(20, 40))
+    posts.record_labels(range(40), TRUTH)
+    tn, fp, fn, tp = confusion_matrix(TRUTH.ravel(), classifier.predict(SCORES).ravel()).ravel()
+    assert cells(posts.snapshot().micro) == (tp, fp, fn, tn)
+
+
+def test_a_wrapped_calls_iterators_reach_every_label(new):
+    posts = new(by=["region"])
+    tags = {"prediction_amounts": iter([2] * 40), "prediction_by": {"region": iter(["eu"] * 40)}}
+    posts.wrap(lambda: PREDICTED)(prediction_ids=iter(range(40)), **tags)
+    posts.record_labels(range(40), TRUTH)
+    snapshots = posts.slice(region="eu").snapshot().values()
+    assert [each.by_amount.total for each in snapshots] == [80] * 3
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"),
+    [
+        ({"prediction_id": 1, "prediction_ids": [2]}, "wrapper_fault"),
+        ({"prediction_amount": 1, "prediction_amounts": [2]}, "wrapper_fault"),
+        ({"prediction_ids": [1, 2]}, "invalid_event"),
+    ],
+)
+def test_a_wrapped_call_with_bad_tags_is_one_error_for_each_label(new, registry, tags, reason):
+    posts = new()
+    posts.wrap(lambda: PREDICTED[:1])(**tags)
+    for label in LABELS:
+        assert sample(registry, "errors_total", model=f"posts/{label}", reason=reason) == 1
+    assert not any(each.value for each in samples(registry, "predictions_total"))

@@ -45,10 +45,10 @@ class CallRecorder:
         self.arguments = target, model, method, returns, extract
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return recorder_of, self.arguments
+        return recorder_of, (CallRecorder, *self.arguments)
 
     def record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
-        """Never raises."""
+        """Records one call's result. Never raises."""
         try:
             if self.extract is not None:
                 result = self.extract(result)
@@ -62,7 +62,7 @@ class CallRecorder:
             self._report(error, result)
 
     def _record_row(self, y_pred: Any, score: Any, tags: Tags) -> None:
-        """By the calls for one event, which cost far less, unless a tag is a column."""
+        """Records one row as a single event, which costs far less, unless a tag is a column."""
         prediction_id, ids, amount, amounts, by, shadow, shadows = tags
         if prediction_id is None and _is_list_of_one(ids):
             prediction_id, ids = ids[0], None
@@ -92,40 +92,10 @@ class CallRecorder:
         self._record_columns(y_pred, score, tags)
 
     def _record_columns(self, y_pred: Any, score: Any, tags: Tags) -> None:
-        prediction_id, ids, amount, amounts, by, shadow, shadows = tags
-        if shadow is not None:
-            if shadows is not None:
-                raise TypeError("pass prediction_shadow or prediction_shadows, not both")
-            shadows = [shadow] if _is_one(shadow) else shadow
-        if prediction_id is not None:
-            if ids is not None:
-                raise TypeError("pass prediction_id or prediction_ids, not both")
-            if not _is_one(prediction_id):
-                raise TypeError("prediction_id takes one id; for several rows, use prediction_ids=")
-            ids = [prediction_id]
-        if amount is not None and amounts is not None:
-            raise TypeError("pass prediction_amount or prediction_amounts, not both")
-        batch = self.target.batches.check(
-            codes.UPDATE if ids is None else codes.PREDICTION,
-            True,
-            prediction_ids=ids,
-            y_pred=y_pred,
-            score=score,
-            amount=amounts if amount is None else amount,
-            shadow=shadows,
-            by=by,
-        )
-        refused = batch.refused or {}
-        # Where half the scores are refused, as logits are, the rest only look like probabilities.
-        is_misread = y_pred is None and 2 * len(refused) >= batch.size
-        if not is_misread:
-            self.target.batches.commit(batch, False)
-            self.has_recorded = self.has_recorded or len(refused) < batch.size
-        if refused:
-            self.target.count_error(Reason.INVALID_EVENT)
-            row = min(refused)
-            lost = f"{batch.size if is_misread else len(refused):,} of {batch.size:,} rows"
-            raise InvalidEvent(f"at position {row}: {refused[row]} (left out: {lost})")
+        has_recorded, refusal = record_columns([(self.target, y_pred, score)], tags)
+        self.has_recorded = self.has_recorded or has_recorded
+        if refusal is not None:
+            raise refusal
 
     def _report(self, error: Exception, result: Any) -> None:
         refused = isinstance(error, InvalidEvent)  # and so counted already
@@ -143,15 +113,67 @@ class CallRecorder:
             self.target.log.warn(remedy, message, cause)
 
 
+def record_columns(
+    parts: list[tuple[Target, Any, Any]], tags: Tags
+) -> tuple[bool, InvalidEvent | None]:
+    """Records a `y_pred` and a `score` for each target. A row that one refuses counts for none.
+
+    Returns whether any row was recorded, and any refusal, which each target has counted once.
+    """
+    shared, batches = _as_columns(tags), []
+    kind = codes.UPDATE if shared["prediction_ids"] is None else codes.PREDICTION
+    for target, y_pred, score in parts:
+        try:
+            batches.append(target.batches.check(kind, True, y_pred=y_pred, score=score, **shared))
+        except InvalidEvent as error:
+            for other, _, _ in parts:
+                if other is not target:  # which counted it in `check`
+                    other.count_error(Reason.INVALID_EVENT)
+            return False, error
+    size, has_only_scores = batches[0].size, parts[0][1] is None
+    refused = {row: why for batch in batches for row, why in (batch.refused or {}).items()}
+    # Where half the scores are refused, as logits are, the rest only look like probabilities.
+    lost = size if has_only_scores and 2 * len(refused) >= size else len(refused)
+    for (target, _, _), batch in zip(parts, batches, strict=True):
+        if lost == len(batch.refused or ()):
+            target.batches.commit(batch, False)
+        elif lost < size:
+            target.batches.commit_rows(batch, refused)
+        if refused:
+            target.count_error(Reason.INVALID_EVENT)
+    if not refused:
+        return True, None
+    row, left_out = min(refused), f"{lost:,} of {size:,} rows"
+    return lost < size, InvalidEvent(f"at position {row}: {refused[row]} (left out: {left_out})")
+
+
+def _as_columns(tags: Tags) -> dict[str, Any]:
+    prediction_id, ids, amount, amounts, by, shadow, shadows = tags
+    pairs = {"shadow": (shadow, shadows), "id": (prediction_id, ids), "amount": (amount, amounts)}
+    for name, (one, several) in pairs.items():
+        if one is not None and several is not None:
+            raise TypeError(f"pass prediction_{name} or prediction_{name}s, not both")
+    if not _is_one(prediction_id):
+        raise TypeError("prediction_id takes one id; for several rows, use prediction_ids=")
+    if shadow is not None:
+        shadows = [shadow] if _is_one(shadow) else shadow
+    return {
+        "prediction_ids": ids if prediction_id is None else [prediction_id],
+        "amount": amounts if amount is None else amount,
+        "shadow": shadows,
+        "by": by,
+    }
+
+
 class StoppedRecorder:
-    """Stands in for a `CallRecorder` in a process that cannot reach the monitor."""
+    """Stands in for a recorder in a process that cannot reach the monitor."""
 
     def record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
         return None
 
 
-def recorder_of(target: Target | None, *arguments: Any) -> Any:
-    return StoppedRecorder() if target is None else CallRecorder(target, *arguments)
+def recorder_of(kind: Any, target: Any, *arguments: Any) -> Any:
+    return StoppedRecorder() if target is None else kind(target, *arguments)
 
 
 class RecordedMethod:
@@ -177,7 +199,7 @@ class RecordedMethod:
 
 
 class Warnings:
-    """What a wrapper says only once. The monitor's log limits those made anew for each request."""
+    """Says each thing once. If a wrapper is made for each request, the log still limits them."""
 
     def __init__(self, target: Target) -> None:
         self._log = target.log

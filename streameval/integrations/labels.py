@@ -1,17 +1,15 @@
 """Records a wrapped call of a model that gives each item several labels."""
 
-from collections.abc import Callable, Mapping, Set, Sized
+from collections.abc import Callable, Iterator, Mapping, Set, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streameval import codes
 from streameval.errors import InvalidEvent, RateLimitedLog, Reason
-from streameval.inputs.batch import Batch
 from streameval.inputs.columns import as_column
 from streameval.inputs.label_sets import split_rows
-from streameval.integrations.calls import PROBABILITY_METHODS, StoppedRecorder, Tags
+from streameval.integrations.calls import PROBABILITY_METHODS, Tags, record_columns, recorder_of
 from streameval.integrations.rows import is_label
 from streameval.integrations.target import Target
 from streameval.settings import Settings
@@ -20,7 +18,7 @@ from streameval.values import as_array, is_single, shown
 
 @dataclass(frozen=True, slots=True)
 class LabelTargets:
-    """Stands where a `Target` does, and has one for each label."""
+    """A `Target` for each label, which a wrapper takes in place of a single one."""
 
     name: str
     by_label: dict[str, Target]
@@ -46,59 +44,64 @@ def _unless_stopped(name: str, by_label: dict[str, Target]) -> LabelTargets | No
 
 
 class LabelRecorder:
-    """As `CallRecorder`. A row that any label refuses counts for none."""
+    """Records the results of a method or a function, as `CallRecorder` does, for each label."""
 
     def __init__(
-        self, targets: LabelTargets, method: str, returns: str, extract: Callable[[Any], Any] | None
+        self,
+        targets: LabelTargets,
+        model: Any,
+        method: str,
+        returns: str,
+        extract: Callable[[Any], Any] | None,
     ) -> None:
-        self._targets, self._extract = targets, extract
+        self._targets, self._model, self._extract = targets, model, extract
         self._returns = "score" if method in PROBABILITY_METHODS else returns
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return label_recorder, (self._targets, "", self._returns, self._extract)
+        arguments = self._targets, self._model, "", self._returns, self._extract
+        return recorder_of, (LabelRecorder, *arguments)
 
     def record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
-        """Never raises."""
+        """Records one call's result. Never raises."""
+        fault: Exception | None
         try:
-            self._record(
-                result if self._extract is None else self._extract(result), tags, arguments
-            )
+            result = result if self._extract is None else self._extract(result)
+            _, fault = self._record(result, tags, arguments)
         except Exception as error:
-            reason = (
-                Reason.INVALID_EVENT if isinstance(error, InvalidEvent) else Reason.WRAPPER_FAULT
-            )
+            fault, is_refusal = error, isinstance(error, InvalidEvent)
             for target in self._targets.by_label.values():
-                target.count_error(reason)
-            self._targets.log.warn(type(error), f"a wrapped prediction was not recorded: {error}")
+                target.count_error(Reason.INVALID_EVENT if is_refusal else Reason.WRAPPER_FAULT)
+        if fault is not None:
+            self._targets.log.warn(type(fault), f"a wrapped prediction was not recorded: {fault}")
 
-    def _record(self, result: Any, tags: Tags, arguments: tuple[Any, ...]) -> None:
-        one_id, ids, amount, amounts, by, shadow, shadows = tags
+    def _record(
+        self, result: Any, tags: Any, arguments: tuple[Any, ...]
+    ) -> tuple[bool, InvalidEvent | None]:
+        tags = tuple(reusable(each, "a tag") for each in tags)
+        one_id, ids, *_, shadow, shadows = tags
         if shadow is not None or shadows is not None:
             raise InvalidEvent("a MultiLabel has no shadow, so it takes no prediction_shadow")
-        ids = ids if one_id is None else [one_id]
         count = len(ids) if isinstance(ids, Sized) else None
-        if count is None and arguments and isinstance(arguments[0], str):
+        if one_id is not None or (count is None and arguments and isinstance(arguments[0], str)):
             count = 1
-        ids = None if ids is None else as_column(ids, "prediction_ids")
         rows, is_scored = self._rows(result, count)
-        name = "score" if is_scored else "y_pred"
-        columns = split_rows(rows, list(self._targets.by_label), name)
+        targets = self._targets.by_label
+        columns = split_rows(rows, list(targets), "score" if is_scored else "y_pred")
         if self._returns == "logits":
-            with np.errstate(all="ignore"):
-                columns = [1 / (1 + np.exp(-np.array(each, np.float64))) for each in columns]
-        targets = list(self._targets.by_label.values())
-        kind = codes.UPDATE if ids is None else codes.PREDICTION
-        shared = {"prediction_ids": ids, "amount": amounts if amount is None else amount, "by": by}
-        batches = [
-            target.batches.check(kind, True, **shared, **{name: column})
-            for target, column in zip(targets, columns, strict=True)
+            columns, is_scored = self._from_logits(columns)
+        parts = [
+            (target, None, column) if is_scored else (target, column, None)
+            for target, column in zip(targets.values(), columns, strict=True)
         ]
-        refused = {row: why for batch in batches for row, why in (batch.refused or {}).items()}
-        if not (is_scored and 2 * len(refused) >= batches[0].size):  # as with logits
-            for target, batch in zip(targets, batches, strict=True):
-                _commit(target, batch, refused)
-        if refused:
-            raise InvalidEvent(f"at position {min(refused)}: {refused[min(refused)]}")
+        return record_columns(parts, tags)
+
+    def _from_logits(self, columns: list[Any]) -> tuple[list[Any], bool]:
+        """The columns, and whether they are scores. A classifier's `predict` still gives 0 or 1."""
+        logits = np.array(columns, np.float64)
+        if hasattr(self._model, "classes_") and np.isin(logits, (0, 1)).all():
+            return columns, False
+        with np.errstate(all="ignore"):
+            return list(1 / (1 + np.exp(-logits))), True
 
     def _rows(self, result: Any, count: int | None) -> tuple[Any, bool]:
         """The result as a batch, and whether it holds scores. `count` is the rows, if known."""
@@ -124,9 +127,8 @@ class LabelRecorder:
     def _is_one_ranking(self, records: Any, count: int | None) -> bool:
         if count is not None:
             return count == 1
-        return (
-            len({each["label"] for each in records}) == len(records) >= len(self._targets.by_label)
-        )
+        different = len({each["label"] for each in records})
+        return different == len(records) >= len(self._targets.by_label)
 
     def _named(self, row: Any) -> Any:
         """A Transformers pipeline's row as a mapping. The model may have more labels than we."""
@@ -145,12 +147,8 @@ class LabelRecorder:
         return {label: scores[label] for label in labels}
 
 
-def label_recorder(targets: LabelTargets | None, *arguments: Any) -> Any:
-    return StoppedRecorder() if targets is None else LabelRecorder(targets, *arguments)
-
-
-def _commit(target: Target, batch: Batch, refused: dict[int, str]) -> None:
-    if refused:
-        target.batches.commit_rows(batch, refused)
-    else:
-        target.batches.commit(batch, False)
+def reusable(value: Any, name: str) -> Any:
+    """The value with its iterators read into lists, as the first label would use them up."""
+    if isinstance(value, Mapping):
+        return {key: reusable(each, name) for key, each in value.items()}
+    return as_column(value, name) if isinstance(value, Iterator) else value

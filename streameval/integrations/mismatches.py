@@ -39,7 +39,7 @@ def _final_step(model: Any) -> Any:
 
 
 def _own_threshold(model: Any, settings: Settings) -> float | None:
-    """As a score of the monitor's positive class."""
+    """The model's threshold, as a score of the monitor's positive class."""
     given = (getattr(model, name, None) for name in ("best_threshold_", "threshold_", "threshold"))
     threshold = next((float(each) for each in given if isinstance(each, Real)), None)
     if threshold is None or len(settings.classes) != 2:

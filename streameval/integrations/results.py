@@ -23,9 +23,9 @@ _NESTED = ("object", "list", "large_list", "fixed_size_list", "array", "struct")
 def read_result(
     reader: RowReader, result: Any, *, ids: int | None, is_batch: bool, one_text: bool
 ) -> Columns:
-    """The keywords are what the call says of the result, which settles a shape that is in doubt.
+    """The result as columns. The keywords settle a shape that is in doubt.
 
-    `ids` is how many it was given, `is_batch` says that even a tuple is several rows, and
+    `ids` is how many the call was given, `is_batch` says that even a tuple is several rows, and
     `one_text` that the predictor's input was a single string.
     """
     if isinstance(result, Iterator):
@@ -133,7 +133,7 @@ def _table(reader: RowReader, table: npt.NDArray[Any], classes: list[Hashable]) 
 
 
 def _records(reader: RowReader, records: Sequence[Any]) -> Columns:
-    """A row that cannot be read stands as its own class, so that it alone is refused."""
+    """Reads rows that name their classes. A bad one stands as a class, and so alone is refused."""
     rows, errors = [], []
     for record in records:
         try:
@@ -158,7 +158,7 @@ def _is_record(row: Any) -> bool:
 
 
 def _is_one_ranking(reader: RowReader, records: Sequence[Any], one_text: bool) -> bool:
-    """A flat list of labels is the best of each input, or else the ranking of a single one."""
+    """Whether a flat list of labels ranks a single input, rather than giving the best of each."""
     if not all(map(is_label, records)) or len({each["label"] for each in records}) < len(records):
         return False
     is_whole = abs(sum(each["score"] for each in records) - 1) < 1e-6
@@ -170,7 +170,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _is_onnx_outputs(result: Any) -> bool:
-    """A classifier's session gives a list of its labels and then its probabilities."""
+    """Whether it is a list of labels and then probabilities, as an ONNX classifier gives."""
     if type(result) is not list or len(result) != 2 or getattr(result[0], "ndim", 0) != 1:
         return False
     last = result[1]

@@ -36,7 +36,7 @@ class Target:
         self.view.backend.count_error(reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It loads as None if a worker cannot reach the monitor without being told a secret."""
+        """Reopens the monitor in a worker, or loads as None if that would take a secret."""
         backend: Any = self.view.backend
         if backend.local_state is not None:
             return _stop, (self.name, "the monitor has no store= to share")
@@ -50,7 +50,7 @@ class Target:
 def _reopen(
     name: str, store: str, arguments: dict[str, Any] | None, slice_values: dict[str, str]
 ) -> Target | None:
-    """Without `arguments`, it is as by `Monitor.open`."""
+    """The target in this process. Without `arguments`, it comes from `Monitor.open`."""
     from streameval.backends.lookup import stored_schema
     from streameval.stores.urls import SQLITE_SCHEME
 

@@ -14,6 +14,7 @@ from typing import Any
 from streameval.integrations.calls import (
     METHODS,
     PROBABILITY_METHODS,
+    CallRecorder,
     RecordedMethod,
     Tags,
     recorder_of,
@@ -84,7 +85,7 @@ def _checked_options(predictor: Any, returns: str, extract: Any, methods: Iterab
 
 
 def _unwrapped(predictor: Any, target: AnyTarget) -> Any:
-    """Running `model = monitor.wrap(model)` again, as notebooks do, must not count twice."""
+    """Takes off this monitor's earlier wrapper, or a notebook's rerun would count twice."""
     if _is_ours(predictor) or issubclass(type(predictor), _Proxy):
         earlier = predictor._streameval[0]
         if earlier is None or earlier.name == target.name:
@@ -93,7 +94,7 @@ def _unwrapped(predictor: Any, target: AnyTarget) -> Any:
 
 
 def _is_ours(function: Any) -> bool:
-    """`functools.wraps` copies the mark to other people's decorators, which are not wrappers."""
+    """Whether it is a wrapper, and not a decorator to which `functools.wraps` copied the mark."""
     mark = vars(function).get("_streameval") if inspect.isfunction(function) else None
     return mark is not None and mark[1] is function.__code__
 
@@ -104,11 +105,9 @@ def _inner_needs(function: Any) -> tuple[list[str] | None, bool]:
         function = function.func
     if inspect.ismethod(function) and issubclass(type(function.__self__), _Proxy):
         function = RecordedMethod("__call__", _recorded_method).of(function.__self__)
-    if inspect.isfunction(function) and function.__code__.co_flags & inspect.CO_VARKEYWORDS:
-        return (
-            vars(function)["_streameval"][2] if "_streameval" in vars(function) else (None, False)
-        )
-    return None, False
+    passes_on = inspect.isfunction(function) and function.__code__.co_flags & inspect.CO_VARKEYWORDS
+    mark = vars(function).get("_streameval") if passes_on else None
+    return (None, False) if mark is None else mark[2]
 
 
 def _part(by: Any, names: list[str]) -> Any:
@@ -125,11 +124,9 @@ def _recorded(
     model: Any,
     method: str,
 ) -> Callable[..., Any]:
-    """Not compiled: frameworks and `inspect` expect a plain function."""
-    if isinstance(target, LabelTargets):
-        recorder = LabelRecorder(target, method, options.returns, options.extract)
-    else:
-        recorder = recorder_of(target, model, method, options.returns, options.extract)
+    """The function's wrapper. It is not compiled, as frameworks expect a plain function."""
+    kind = LabelRecorder if isinstance(target, LabelTargets) else CallRecorder
+    recorder = recorder_of(kind, target, model, method, options.returns, options.extract)
     names = [] if target is None or target.slice_values else list(target.settings.by)
     has_shadow = target is not None and target.settings.shadow is not None
     inner_names, inner_has_shadow = _inner_needs(function)
