@@ -15,7 +15,7 @@ Periods = Mapping[date, Snapshot]
 
 
 def read(calendar: Callable[[Literal["day", "week", "month"]], Periods]) -> dict[str, Periods]:
-    """By day, or by week if it is long, and by month. A single period is no history."""
+    """The history by month and by day or, if it is long, by week. One period alone is none."""
     months = calendar("month")
     every: Literal["day", "week"] = "day" if len(months) <= MAX_MONTHS_BY_DAY else "week"
     found = {every: calendar(every), "month": months}
@@ -54,14 +54,12 @@ def table(
         for start, each in reversed(list(periods.items()))
     }
     fullest_first = sorted(found.values(), key=len, reverse=True)
-    header = list(dict.fromkeys(name for figures in fullest_first for name in figures)) or [
-        "recall"
-    ]
-    blanks = {name: "unknown" * name.endswith("recall") for name in header}
+    names = [name for figures in fullest_first for name in figures] or ["recall"]
+    blanks = {name: "unknown" * name.endswith("recall") for name in names}
     rows = [[start, *(blanks | figures).values()] for start, figures in found.items()]
     notes = {note.kind: note for each in periods.values() for note in each.notes}
     caption = " ".join(
         [f"Figures are of the predictions made in each {every}, in UTC.", *notes.values()]
     )
     title = f"History by {every}"
-    return Table(title, [every, *header], rows, 1, caption, fold=FEW_ROWS) if rows else None
+    return Table(title, [every, *blanks], rows, 1, caption, fold=FEW_ROWS) if rows else None

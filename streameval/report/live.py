@@ -54,7 +54,7 @@ class Focus(NamedTuple):
 
     @classmethod
     def of(cls, overview: Overview, address: Address) -> "Focus":
-        """Raises `ValueError` if the monitor has no such slice or class."""
+        """Finds them, or raises `ValueError` if the monitor has no such slice or class."""
         slices = {tuple(each.values()): key for key, each in overview.slice_values.items()}
         if address.slice and address.slice not in slices:
             raise ValueError(f"there is no slice {', '.join(map(repr, address.slice))}")
@@ -65,7 +65,7 @@ class Focus(NamedTuple):
         return cls(slices[address.slice] if address.slice else codes.WHOLE, index)
 
     def name(self, overview: Overview) -> str:
-        """Such as "class spam in region=eu", and empty for all traffic."""
+        """The focus in words, such as "class spam in region=eu", and empty for all traffic."""
         names = [slice_name(overview.slice_values.get(self.slice_id, {}))]
         if self.class_index is not None:
             names.insert(0, f"class {printable(overview.reader.task.names[self.class_index])}")
@@ -75,11 +75,11 @@ class Focus(NamedTuple):
 def report_of(
     overview: Overview, address: Address | None = None, *, with_chart: bool = True
 ) -> Report:
-    """With an `address`, for the status page. Otherwise it has every row, and no link."""
+    """The status page's report at `address` or, without one, a report with every row."""
     focus = Focus.of(overview, address) if address else Focus()
     owner = "" if focus.slice_id == codes.WHOLE else "this slice's own"
     subtitle = f"{overview.described(owner=owner)}, as of {instant(overview.time)}"
-    report = Report(title_of(overview, focus), subtitle, overview.verdict(), {}, [])
+    report = Report(title_of(overview, focus), subtitle, overview.verdict, {}, [])
     if overview.unread or not (scope := overview.scope(focus.slice_id)):
         return report
     builder = _Builder(overview, address, focus, scope)
@@ -158,19 +158,14 @@ class _Builder:
         if (index := task.positive if chosen is None else chosen) is not None:
             drawn = [index]
         else:
-            fallen = [a.class_index for a in self._alarms if a.state.is_open]
-            fallen = [
-                i for i in dict.fromkeys(self._overview.open_classes() + fallen) if i in fallen
-            ]
+            own = [a.class_index for a in self._alarms if a.state.is_open]
+            fallen = [i for i in dict.fromkeys(self._overview.open_classes() + own) if i in own]
             ranks = [tables.rank(self._now.for_class(each), "recall") for each in task.classes]
             drawn = fallen[: timelines.MAX_CLASSES_DRAWN] or [ranks.index(min(ranks))]
         state = self._scope.alarms.get("recall", {}).get(drawn[0])
+        reference = state.reference if state else math.nan
         return timelines.of_monitor(
-            self._overview,
-            self._focus.slice_id,
-            drawn,
-            state.reference if state else math.nan,
-            with_macro=index is None,
+            self._overview, self._focus.slice_id, drawn, reference, with_macro=index is None
         )
 
     def _what_fell(self) -> Iterator[Part | None]:
@@ -181,16 +176,14 @@ class _Builder:
             yield tables.confusions(self._now, names, focus.name(overview), class_index=index)
             if self._task.positive is None:
                 yield from self._examples(focus, f" of {focus.name(overview)}")
-        for focus in map(Focus, overview.open_slices[: tables.MAX_EXPLAINED]):
+        open_slices = overview.open_slices[: tables.MAX_EXPLAINED]
+        for focus in map(Focus, open_slices):
             if scope := overview.scope(focus.slice_id):
                 name, now = focus.name(overview), scope.snapshots[0]
                 yield tables.confusions(now, names, name) or tables.matrix(now, names, name)
                 yield from self._examples(focus, f" in {name}")
-        explained = [
-            overview.slice_values[key] for key in overview.open_slices[: tables.MAX_EXPLAINED]
-        ]
         for cause in overview.open_causes[:1]:
-            if cause.slice not in explained:
+            if cause.slice not in map(overview.slice_values.get, open_slices):
                 kind = "errors" if self._task.positive is None else "false negatives"
                 ids = overview.missed_in(cause)[: tables.FEW_ROWS]
                 yield _ids(f"Latest {kind} in {slice_name(cause.slice)}", ids)
@@ -208,17 +201,15 @@ class _Builder:
         names, own = self._task.names, self._overview.slice_values.get(self._focus.slice_id, {})
         marks = {a.class_index: tables.ALARM_OPEN for a in self._alarms if a.state.is_open}
         groups = [
-            group._replace(address=self._link(own, name))
-            for name, group in zip(
-                names, tables.classes_of(self._now, self._ever, names, marks), strict=True
-            )
-            if wanted is None or name in wanted
+            each._replace(address=self._link(own, each.values["class"]))
+            for each in tables.classes_of(self._now, self._ever, names, marks)
+            if wanted is None or each.values["class"] in wanted
         ]
         covered = self._overview.described(owner="this slice's own" if own else "")
         return tables.ranked("Classes", groups, "recall", covered, "all-time", self._limit)
 
     def _examples(self, focus: Focus, where: str = "") -> Iterator[Lines | None]:
-        """With `where`, they explain an alarm near the top, and so are only a few misses."""
+        """The latest errors' ids. With `where` they explain an alarm, and are a few misses."""
         titles, index = {"fn": "false negatives", "fp": "false positives"}, focus.class_index
         if self._task.positive is not None:
             index = None if index == self._task.positive else index  # no other class has any
@@ -247,7 +238,7 @@ class _Builder:
         return row._replace(address=self._link(incident.slice, name)) if exists else row
 
     def _alarm_states(self) -> Table | None:
-        """Of many classes, only those whose alarm has ever opened."""
+        """The table of alarms. Of many classes, it has only those whose alarm has ever opened."""
         is_single = len({each.class_index for each in self._alarms}) == 1
         rows = [
             [
@@ -282,7 +273,7 @@ def incident_row(incident: Incident, task: Task) -> tables.IncidentRow:
 
 
 def _class_name(incident: Incident, task: Task) -> str | None:
-    """None for the positive class, which goes without saying."""
+    """The incident's class, or None for the positive one, which goes without saying."""
     return task.names[task.classes.index(incident.class_)] if task.positive is None else None
 
 

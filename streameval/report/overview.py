@@ -51,7 +51,7 @@ def why_unknown(snapshot: Snapshot, where: str) -> str | None:
 
 @dataclass(frozen=True)
 class Overview:
-    """The verdict needs no figure of any slice, so those are read only when they are asked for."""
+    """A monitor at one moment. Its slices are read only on demand, as the verdict needs none."""
 
     reader: Reader
     time: float
@@ -69,7 +69,7 @@ class Overview:
 
     @classmethod
     def of(cls, reader: Reader, window: Window | None = None) -> "Overview":
-        """By default, of the first window that has outcomes."""
+        """Reads the monitor now. The window is by default the first that has outcomes."""
         unread = reader.backend.unread_reason()
         asked = [window] if window not in (None, ALL_TIME, *reader.windows) else []
         windows = [*reader.windows, *filter(None, asked), ALL_TIME]
@@ -114,7 +114,7 @@ class Overview:
 
     @cached_property
     def open_slices(self) -> list[int]:
-        """The ids of those whose own alarm is open, the latest first."""
+        """The ids of the slices whose own alarm is open, the latest first."""
         found = dict.fromkeys(each.slice_id for _, each in self.episodes if each.closed is None)
         return [key for key in found if key in self.slice_values]
 
@@ -137,13 +137,13 @@ class Overview:
         return "all time" if window == ALL_TIME else f"the last {window.label}"
 
     def scope(self, slice_id: int) -> ScopeReading | None:
-        """None for a slice that has no predictions."""
+        """A slice's reading, or None if it has no predictions."""
         if slice_id == codes.WHOLE:
             return self.whole
         return next(self.reader.scopes([slice_id], [self.window, ALL_TIME]), None)
 
     def slice_groups(self, wanted: Mapping[int, Mapping[str, str]]) -> list[tables.Group]:
-        """For some or all of `slice_values`."""
+        """The rows of a table, for some or all of `slice_values`."""
         scopes = self.reader.sums([[key] for key in wanted], [self.window, ALL_TIME])
         return [
             tables.Group(values, each.snapshots[0], each.snapshots[1], self._mark(values, each))
@@ -157,7 +157,7 @@ class Overview:
         return tables.CAUSE if tables.is_covered(values, self.open_causes) else tables.Mark()
 
     def open_classes(self, figure: str | None = None) -> list[int]:
-        """Those whose alarm over all traffic is open, the latest to open first."""
+        """The classes whose alarm over all traffic is open, the latest to open first."""
         found = {
             each.class_index
             for each in self.alarms
@@ -165,9 +165,6 @@ class Overview:
         }
         latest = [e.class_index for _, e in self.episodes if e.slice_id == codes.WHOLE]
         return [index for index in dict.fromkeys([*latest, *sorted(found)]) if index in found]
-
-    def examples(self, outcome: str) -> list[str]:
-        return self.reader.examples([codes.WHOLE], outcome)
 
     def missed_in(self, cause: Cause) -> list[str]:
         """The latest false negatives of the slices that a cause covers, a few from each."""
@@ -195,6 +192,7 @@ class Overview:
         (level, headline), *others = self._findings()
         return Verdict(level, headline, [text for other, text in others if other != "ok"])
 
+    @cached_property
     def verdict(self) -> Verdict:
         level, headline, others = verdict = self.headline()
         if self.unread:
@@ -202,13 +200,12 @@ class Overview:
         details = [*others, *self._qualifications(), *self.current.notes]
         if (found := self.diagnosis) is not None:
             first, *rest = found.sentences(with_state=not found.open)
-            details = (
-                [first, *rest, *details] if found.open else [*details, f"Earlier: {first}", *rest]
-            )
+            fall = [first if found.open else f"Earlier: {first}", *rest]
+            details = fall + details if found.open else details + fall
         return Verdict(level, headline, [shown(each, MAX_SENTENCE) for each in details])
 
     def _findings(self) -> Iterator[tuple[Level, str]]:
-        """The gravest first."""
+        """Everything that could head the verdict, the gravest first."""
         for alarm in sorted(self.reader.alarms, key=lambda each: not each.needs_labels):
             if classes := self.open_classes(alarm.figure):
                 title = f"The {alarm.figure.replace('_', ' ')} alarm is open{self._for(classes)}."
@@ -255,13 +252,12 @@ class Overview:
         return f" for {'class' if len(classes) == 1 else 'classes'} {names}{others}"
 
     def as_document(self) -> dict[str, Any]:
-        task, current, verdict = self.reader.task, self.current, self.verdict()
+        task, current, verdict = self.reader.task, self.current, self.verdict
+        has_positive = task.positive is not None
 
         def figures(snapshot: Any) -> dict[str, Any]:
             interval = snapshot.interval(self.slice_figure)
-            return summary(snapshot, has_positive=task.positive is not None) | {
-                "interval": interval
-            }
+            return summary(snapshot, has_positive=has_positive) | {"interval": interval}
 
         slices = self.slice_groups(self.slice_values)
         slices.sort(key=lambda each: tables.rank(each.counts, self.slice_figure))
@@ -297,7 +293,7 @@ class Overview:
             **self.label_counts(),
             "last_label": iso(self.join.last_label),
             "store_up": self.status.up,
-            "examples": {outcome: self.examples(outcome) for outcome in ("fn", "fp")},
+            "examples": {each: self.reader.examples([codes.WHOLE], each) for each in ("fn", "fp")},
             "notes": current.notes,
         }
 

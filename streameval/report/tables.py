@@ -162,7 +162,7 @@ def is_covered(values: Mapping[str, str], causes: Sequence[Cause]) -> bool:
 
 
 def rank(counts: Snapshot | Confusion, figure: str) -> tuple[float, int]:
-    """By the top of the interval, so that one miss in a tiny group does not head the list."""
+    """A sort key: the top of the interval, so that one miss in a tiny group does not lead."""
     is_undefined = math.isnan(getattr(counts, figure))
     return math.inf if is_undefined else counts.interval(figure)[1], -counts.n
 
@@ -222,7 +222,7 @@ def _cells(group: Group, figure: str, other: str) -> dict[str, str]:
 
 
 def incidents(found: Sequence[IncidentRow]) -> Table | None:
-    """Those that are open first, and otherwise in the order given."""
+    """The table of incidents: the open ones first, and otherwise in the order given."""
     found = sorted(found, key=lambda each: each.closed is not None)
     rows = [
         [

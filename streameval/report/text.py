@@ -24,7 +24,7 @@ def as_text(report: Report) -> str:
 
 
 def paragraphs(parts: Iterable[Part | str | None]) -> str:
-    """Charts are left out."""
+    """The parts as text, apart from the charts."""
     return "\n\n".join(filter(None, map(_paragraph, parts)))
 
 
@@ -57,7 +57,7 @@ def _aligned(table: Table) -> str:
 
 
 def as_json(document: dict[str, Any]) -> str:
-    """An undefined figure is null."""
+    """The document as JSON, in which an undefined figure is null."""
     return json.dumps(plain(document), indent=2, allow_nan=False)
 
 

@@ -5,8 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from urllib.parse import parse_qs
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -40,18 +39,6 @@ _UNREADABLE = Verdict("warning", "This monitor could not be read. The log says w
 
 
 @dataclass
-class _Check:
-    """A recent look at one monitor, which is all that its verdict needs."""
-
-    overview: Overview
-    time: float
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        return self.overview.verdict()
-
-
-@dataclass
 class _Drawing:
     """All that lies below the verdict at one address."""
 
@@ -59,7 +46,7 @@ class _Drawing:
     html: str = '<p class="note">The figures are being drawn.</p>'
     level: Level | None = None  # of the verdict when it was begun
     expires: float = -math.inf
-    done: threading.Event = field(default_factory=threading.Event)
+    thread: threading.Thread | None = None
 
 
 class StatusApp:
@@ -77,7 +64,7 @@ class StatusApp:
         troubles: Callable[[], Troubles] = dict,
     ) -> None:
         self._views, self._fallback, self._clock, self._troubles = views, fallback, clock, troubles
-        self._checks: dict[tuple[View, Window | None], _Check] = {}
+        self._overviews: dict[tuple[View, Window | None], tuple[Overview, float]] = {}
         self._drawings: dict[tuple[View, Address], _Drawing] = {}  # the last one asked for is last
         self._lock = threading.Lock()
         self._drawing_lock = threading.Lock()  # however many people watch, one is drawn at a time
@@ -124,13 +111,13 @@ class StatusApp:
         except ValueError as error:
             raise _NotFound(error) from None
         address = address._replace(window=window and window.label)
-        overview = self._check(view, window, STORE_WAIT).overview
+        overview = self._overview(view, window, STORE_WAIT)
         try:
             title = title_of(overview, Focus.of(overview, address))
         except ValueError as error:
             raise _NotFound(error) from None
         drawing = self._drawing(view, address, overview)
-        verdict = self._check(view, window, 0).verdict  # the drawing may have taken a while
+        verdict = self._overview(view, window, 0).verdict  # the drawing may have taken a while
 
         menus["window"] = [
             Link(each.label, str(address._replace(window=each.label)), each == overview.window)
@@ -144,35 +131,34 @@ class StatusApp:
         report = Report(title, drawing.subtitle, verdict, {}, [])
         return page.as_live_html(report, drawing.html, menus, fields if has_rows else None)
 
-    def _check(self, view: View, window: Window | None, seconds: float) -> _Check:
+    def _overview(self, view: View, window: Window | None, seconds: float) -> Overview:
+        """A recent look at the monitor, which viewers share. It waits `seconds` for the store."""
         now = self._clock()
         with self._lock:
-            self._checks = {k: c for k, c in self._checks.items() if now < c.time + VERDICT_SECONDS}
-            if found := self._checks.get((view, window)):
-                return found
-        check = _Check(Overview.of(view.catch_up(seconds), window), self._clock())
+            self._overviews = {key: kept for key, kept in self._overviews.items() if now < kept[1]}
+            if found := self._overviews.get((view, window)):
+                return found[0]
+        overview = Overview.of(view.catch_up(seconds), window)
         with self._lock:
-            self._checks[view, window] = check
-        return check
+            self._overviews[view, window] = overview, self._clock() + VERDICT_SECONDS
+        return overview
 
     def _drawing(self, view: View, address: Address, overview: Overview) -> _Drawing:
         """The latest figures, once those that are due have been drawn or waited for."""
         level = overview.headline().level
         with self._lock:
-            drawing = self._drawings.pop((view, address), None)
-            wait = FIRST_WAIT if drawing is None else DRAWING_WAIT
-            is_due = drawing is None or (
-                drawing.done.is_set()
-                and (drawing.level != level or drawing.expires <= self._clock())
-            )
-            drawing = self._drawings[view, address] = drawing or _Drawing()
+            drawing = self._drawings.pop((view, address), None) or _Drawing()
+            self._drawings[view, address] = drawing
             if len(self._drawings) > MAX_DRAWINGS:
                 del self._drawings[next(iter(self._drawings))]
-            if is_due:
-                drawing.level, drawing.done = level, threading.Event()
+            wait = FIRST_WAIT if drawing.thread is None else DRAWING_WAIT
+            is_due = drawing.level != level or drawing.expires <= self._clock()
+            if drawing.thread is None or (is_due and not drawing.thread.is_alive()):
                 arguments = view, address, overview, drawing
-                threading.Thread(target=self._draw, args=arguments, daemon=True).start()
-        drawing.done.wait(wait)
+                thread = threading.Thread(target=self._draw, args=arguments, daemon=True)
+                thread.start()  # first, so that if it fails the next request tries again
+                drawing.level, drawing.thread = level, thread
+        drawing.thread.join(wait)
         return drawing
 
     def _draw(self, view: View, address: Address, overview: Overview, drawing: _Drawing) -> None:
@@ -186,7 +172,6 @@ class StatusApp:
                 drawing.html = "<p>The figures could not be drawn. The log says why.</p>"
             now = self._clock()
             drawing.expires = now + max(CACHE_SECONDS, REST_PER_WORK * (now - started))
-            drawing.done.set()
 
     def _list(self, views: dict[str, View], troubles: Troubles, window: str | None) -> Report:
         """Every monitor, the gravest first."""
@@ -214,7 +199,7 @@ class StatusApp:
 
     def _row(self, view: View, window: str | None, seconds: float) -> tuple[Verdict, list[str]]:
         try:
-            overview = self._check(view, _window_if_any(view, window), seconds).overview
+            overview = self._overview(view, _window_if_any(view, window), seconds)
             now = overview.current
             recall = "unknown" if math.isnan(now.recall) else number(now.recall, 3)
             return overview.headline(), [recall, now.window, f"{now.n:,}"]
@@ -260,7 +245,7 @@ def _window_if_any(view: View | None, text: str | None) -> Window | None:
 
 
 def _link_to(name: str, view: View | None, window: str | None) -> str:
-    """It keeps the window, if that monitor has it."""
+    """The address of a monitor's page, with the same window if that monitor has it."""
     found = _window_if_any(view, window)
     return str(Address(name, found and found.label))
 

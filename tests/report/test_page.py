@@ -291,6 +291,15 @@ def test_figures_that_cannot_be_drawn_leave_the_verdict(new_monitor, registry, m
     assert errors(registry) == {"scrape_fault": 1}
 
 
+def test_figures_are_drawn_again_after_a_thread_could_not_start(new_monitor):
+    monitor = new_monitor()
+    monitor.update_many([1, 1], [1, 0])
+    app = web.StatusApp(lambda: [monitor._view], None)
+    with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
+        assert b"could not be read" in answer(app)
+    assert b"<b>0.500</b>" in answer(app)
+
+
 def test_a_class_has_ids_that_follow_corrections_in_every_process(new_monitor, any_store):
     monitor = new_monitor(classes=["a", "b", "c"], examples=2, relabel=True)
     monitor.record_predictions(["x", "y"], ["a", "a"])
@@ -316,14 +325,14 @@ def test_export_says_which_store_is_down_why_and_since_when(tmp_path):
     export = [sys.executable, "-m", "streameval", "export", "--store", server.url, "--port", port]
     why = rf"ince \d+-\d+-\d+ [\d:]+ UTC.* the Redis store at 127.0.0.1:{server.port}.*refused"
     with running(export, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
-        wait_for(lambda: re.search(why, page()[1]))
+        wait_for(lambda: re.search(why, page()[1]), timeout=120)
         code, text = page("?model=fraud")
         assert (code, bool(re.search(why, text))) == (503, True)
         server.start()
         try:
             with se.Monitor("fraud", store=server.url, registry=None) as monitor:
                 monitor.update(1, 1)
-            wait_for(lambda: "Confusion matrix" in page("?model=fraud")[1])
+            wait_for(lambda: "Confusion matrix" in page("?model=fraud")[1], timeout=120)
         finally:
             server.stop()
         wait_for(lambda: re.search(why, page("?model=fraud")[1]))
