@@ -33,7 +33,7 @@ for library in ("apprise", "urllib3.connectionpool"):
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """What those libraries log on this thread may quote a URL, or a server's answer to it."""
+    """Silences those libraries on this thread, as they may quote a URL or a server's answer."""
     _sending.is_on = True
     try:
         yield
@@ -65,7 +65,7 @@ class Destination:
         ).hex()
 
     def send(self, title: str, body: str, kind: str) -> bool:
-        """On this thread. `Apprise.notify` uses a pool, which takes no work once Python exits."""
+        """Sends on this thread, as the pool of `Apprise.notify` takes no work once Python exits."""
         with _unlogged():
             return bool(
                 self._service.notify(
@@ -106,7 +106,7 @@ class Courier:
         return False
 
     def send_due(self, view: View, seconds: float) -> None:
-        """Waits so long for a message that is under way."""
+        """Send what is due, after waiting up to `seconds` for a message that is under way."""
         if not self._turn.acquire(timeout=seconds):
             return
         try:
@@ -172,7 +172,7 @@ class Notifier(forks.ForkAware):
         self.wake()
 
     def after_fork_in_child(self) -> None:
-        """The child's thread starts when it first uses the monitor."""
+        """Make new loops. The child's thread starts when it first uses the monitor."""
         self._has_started = False
         self._couriers = [Courier(self._view, each, self._name) for each in self._destinations]
         self._loop = BackgroundLoop(f"streameval {self._name} notices", self._round, lambda: None)

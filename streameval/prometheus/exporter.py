@@ -12,6 +12,8 @@ from streameval.stores.urls import connector
 
 
 class StoreViews:
+    """A view of each monitor that `discover` has found."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         connector(url)  # refuses a malformed one now

@@ -117,7 +117,7 @@ class Fleet:
         return storeless.or_(self._once_per_store(shared, self._latest(shared), series))
 
     def _once_per_store(self, current: Query, fallback: Query, series: Grouping) -> Query:
-        """A replica that has lost its store is frozen, so it is heard only if no other is."""
+        """One series a store. A replica that has lost it is frozen, and heard only if all are."""
         stores = series.keeping("store")
         live = current.and_(self.select(names.STORE_UP.name).equals(1), on=PROCESS)
         return stores.max(live).or_(stores.max(fallback), on=(*self.model_labels, "store"))

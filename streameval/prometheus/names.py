@@ -118,7 +118,6 @@ def _alarm_metrics(figure: str) -> AlarmMetrics:
 
 
 ALARMS = {figure: _alarm_metrics(figure) for figure in ("recall", "precision", "positive_rate")}
-RECALL_ALARM, RECALL_ALARMS, RECALL_REFERENCE = ALARMS["recall"][:3]
 RECALL_ALARM_CAUSE = _metric(
     "recall_alarm_cause",
     "gauge",

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from streameval.prometheus import checks, names
 from streameval.prometheus.dashboard import grafana
-from streameval.prometheus.dashboard.panels import rows
+from streameval.prometheus.dashboard.panels import panels_of
 from streameval.prometheus.dashboard.queries import Queries
 from streameval.prometheus.fleet import Fleet
 from streameval.prometheus.promql import equal, select
@@ -81,6 +81,6 @@ def grafana_dashboard(
         "graphTooltip": 1,  # one crosshair across all graphs
         "annotations": {"list": []},
         "templating": {"list": variables},
-        "panels": grafana.lay_out(rows(queries)),
+        "panels": panels_of(queries),
     }
     return json.dumps(dashboard, indent=2) + "\n"

@@ -1,8 +1,6 @@
 """The shapes of Grafana's JSON: panels, variables and the grid. Nothing here knows a metric."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
@@ -22,36 +20,22 @@ _AFTER_ALL_COLUMNS = 2**53  # those that are given no place have JavaScript's la
 _DATA_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 
 
-@dataclass(frozen=True, slots=True)
-class PanelRow:
-    """Panels side by side. A title starts a section."""
+class Grid:
+    """A dashboard's panels, laid out from the top down."""
 
-    panels: Sequence[Json]
-    title: str | None = None
-    height: int = 8
+    def __init__(self) -> None:
+        self.panels: list[Json] = []
+        self._top = 0
 
+    def section(self, title: str) -> None:
+        self.row({"type": "row", "title": title, "collapsed": False, "panels": []}, height=1)
 
-def lay_out(rows: Sequence[PanelRow]) -> list[Json]:
-    return [{"id": number, **panel} for number, panel in zip(count(1), _placed(rows))]
-
-
-def _placed(rows: Sequence[PanelRow]) -> Iterator[Json]:
-    y = 0
-    for row in rows:
-        if row.title:
-            place = {"x": 0, "y": y, "w": _GRID_WIDTH, "h": 1}
-            yield {
-                "type": "row",
-                "title": row.title,
-                "collapsed": False,
-                "panels": [],
-                "gridPos": place,
-            }
-            y += 1
-        width = _GRID_WIDTH // len(row.panels)
-        for column, panel in enumerate(row.panels):
-            yield {**panel, "gridPos": {"x": column * width, "y": y, "w": width, "h": row.height}}
-        y += row.height
+    def row(self, *panels: Json, height: int = 8) -> None:
+        width = _GRID_WIDTH // len(panels)
+        for column, panel in enumerate(panels):
+            place = {"x": column * width, "y": self._top, "w": width, "h": height}
+            self.panels.append({"id": len(self.panels) + 1, **panel, "gridPos": place})
+        self._top += height
 
 
 def stat(

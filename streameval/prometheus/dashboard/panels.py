@@ -4,8 +4,8 @@ from streameval.prometheus import figures, names
 from streameval.prometheus.dashboard.grafana import (
     DATE,
     SHARE,
+    Grid,
     Json,
-    PanelRow,
     graph,
     matrix,
     stat,
@@ -32,25 +32,15 @@ _ALARM_STATES = {
 _UNPOOLED = "It cannot be pooled, so each store, and each replica without one, has a line."
 
 
-def rows(queries: Queries) -> list[PanelRow]:
-    return [
-        _overview(queries),
-        _state(queries),
-        _recall(queries),
-        _other_alarms(queries),
-        _other_figures(queries),
-        _scores(queries),
-        _score_quality(queries),
-        _slices(queries),
-        _shadow(queries),
-        _traffic(queries),
-        _labels(queries),
-        _health(queries),
-    ]
+def panels_of(queries: Queries) -> list[Json]:
+    grid = Grid()
+    for add_section in (_overview, _quality, _scores, _slices, _shadow, _traffic, _health):
+        add_section(grid, queries)
+    return grid.panels
 
 
-def _overview(queries: Queries) -> PanelRow:
-    panels = [
+def _overview(grid: Grid, queries: Queries) -> None:
+    grid.row(
         _alarm(queries, "recall"),
         stat(
             "Recall",
@@ -85,12 +75,9 @@ def _overview(queries: Queries) -> PanelRow:
             {"outcomes": queries.size()},
             empty="no monitor",
         ),
-    ]
-    return PanelRow(panels, height=4)
-
-
-def _state(queries: Queries) -> PanelRow:
-    panels = [
+        height=4,
+    )
+    grid.row(
         stat(
             "Fall began",
             "While the recall alarm is open, the estimated start of the fall.",
@@ -117,7 +104,7 @@ def _state(queries: Queries) -> PanelRow:
             "one. no_hits: no flagged positive is reported. no_labels: a predicted class has none. "
             "unaudited: a slice of flagged predictions has neither ids nor labels.",
             "none",
-            {"{{reason}}": queries.unknown_window()},
+            {"{{reason}}": queries.reasons(names.WINDOW_UNKNOWN)},
             empty="no",
             states={1: ("unknown", "orange")},
             named=True,
@@ -127,49 +114,18 @@ def _state(queries: Queries) -> PanelRow:
             "Why the way in which labels come makes the figures doubtful. The runbook explains "
             "each reason under StreamevalLabelWarning.",
             "none",
-            {"{{reason}}": queries.label_warnings()},
+            {"{{reason}}": queries.reasons(names.LABEL_WARNING)},
             empty="none",
             states={1: ("doubtful", "orange")},
             named=True,
         ),
-    ]
-    return PanelRow(panels, height=4)
-
-
-def _alarm(queries: Queries, figure: str) -> Json:
-    return stat(
-        f"{_words(figure).capitalize()} alarm",
-        f"Open while {_words(figure)} is under what the alarm expects, on any replica. Waiting "
-        "while it has too little to judge by. Unknown without a replica that can use its store.",
-        "none",
-        {"{{class}}": queries.alarm(figure)},
-        empty="not set",
-        states=_ALARM_STATES,
+        height=4,
     )
 
 
-def _with_interval(queries: Queries, figure: str, estimate: figures.ShareQuery) -> Json:
-    low, high = estimate.interval(_CONFIDENCE)
-    return graph(
-        f"{figure.capitalize()} and its interval",
-        f"With its {_CONFIDENCE:.0%} Wilson interval, which reflects the labels really seen, and "
-        f"the {figure} that the alarm expects. A gap means that it was undefined or unknown.",
-        SHARE,
-        {figure + " of {{class}}": estimate.value},
-        dashed={
-            "low of {{class}}": low,
-            "high of {{class}}": high,
-            "reference of {{class}}": queries.reference(figure),
-        },
-    )
-
-
-def _words(figure: str) -> str:
-    return figure.replace("_", " ")
-
-
-def _recall(queries: Queries) -> PanelRow:
-    panels = [
+def _quality(grid: Grid, queries: Queries) -> None:
+    grid.section("Quality")
+    grid.row(
         _with_interval(queries, "recall", queries.recall()),
         graph(
             "Recall by amount and by count",
@@ -187,12 +143,9 @@ def _recall(queries: Queries) -> PanelRow:
             columns="predicted",
             last=OTHER_CLASSES,
         ),
-    ]
-    return PanelRow(panels, "Quality", height=9)
-
-
-def _other_alarms(queries: Queries) -> PanelRow:
-    panels = [
+        height=9,
+    )
+    grid.row(
         graph(
             "Alarm history",
             "1 where an alarm was open, on any replica and however briefly.",
@@ -213,12 +166,8 @@ def _other_alarms(queries: Queries) -> PanelRow:
             {"rate of {{class}}": queries.positive_rate()},
             dashed={"reference of {{class}}": queries.reference("positive_rate")},
         ),
-    ]
-    return PanelRow(panels)
-
-
-def _other_figures(queries: Queries) -> PanelRow:
-    panels = [
+    )
+    grid.row(
         graph(
             "Precision and F1",
             "A rise in precision while recall falls means that the model flags less.",
@@ -242,11 +191,10 @@ def _other_figures(queries: Queries) -> PanelRow:
             {"cost": queries.cost()},
             empty="no costs",
         ),
-    ]
-    return PanelRow(panels)
+    )
 
 
-def _scores(queries: Queries) -> PanelRow:
+def _scores(grid: Grid, queries: Queries) -> None:
     def estimated_against_real(name: str, real: figures.Share, estimated: figures.Share) -> Json:
         return graph(
             f"Estimated against real {name}",
@@ -257,41 +205,43 @@ def _scores(queries: Queries) -> PanelRow:
             dashed={"estimated": estimated.value},
         )
 
+    def unpooled(title: str, meaning: str, gauge: names.Metric) -> Json:
+        series = {"{{source}}": queries.of_each_source(gauge)}
+        return graph(title, f"{meaning} {_UNPOOLED}", "none", series, empty="no scores")
+
     real, estimated = queries.count, queries.estimated_count
-    panels = [
+    grid.section("Scores")
+    grid.row(
         estimated_against_real("recall", figures.recall(real), figures.recall(estimated)),
         estimated_against_real("precision", figures.precision(real), figures.precision(estimated)),
-    ]
-    return PanelRow(panels, "Scores")
+    )
+    grid.row(
+        unpooled(
+            "ROC AUC",
+            "If it holds while recall falls, another threshold may restore recall.",
+            names.ROC_AUC,
+        ),
+        unpooled(
+            "Average precision",
+            "The area under the precision-recall curve, which says more than ROC AUC where "
+            "positives are rare.",
+            names.AVERAGE_PRECISION,
+        ),
+        unpooled(
+            "Calibration error",
+            "The mean gap between score and share of positives. The estimates above are only as "
+            "good as this is small.",
+            names.CALIBRATION_ERROR,
+        ),
+    )
 
 
-def _score_quality(queries: Queries) -> PanelRow:
-    meanings = {
-        ("ROC AUC", names.ROC_AUC): "If it holds while recall falls, another threshold may "
-        "restore recall.",
-        ("Average precision", names.AVERAGE_PRECISION): "The area under the precision-recall "
-        "curve, which says more than ROC AUC where positives are rare.",
-        ("Calibration error", names.CALIBRATION_ERROR): "The mean gap between score and share of "
-        "positives. The estimates above are only as good as this is small.",
-    }
-    panels = [
-        graph(
-            title,
-            f"{meaning} {_UNPOOLED}",
-            "none",
-            {"{{source}}": queries.of_each_source(gauge)},
-            empty="no scores",
-        )
-        for (title, gauge), meaning in meanings.items()
-    ]
-    return PanelRow(panels)
-
-
-def _slices(queries: Queries) -> PanelRow:
+def _slices(grid: Grid, queries: Queries) -> None:
     recall = figures.recall(queries.slice_count)
     _, high = queries.slice_recall().interval(_CONFIDENCE)
     worst = call("bottomk", _WORST_SLICES, high).on_one_line()
-    panels = [
+    grid.section("Slices")
+    grid.row(
         table(
             "Worst slices",
             f"The {_WORST_SLICES} slices whose recall interval has the lowest upper end, so that "
@@ -306,11 +256,11 @@ def _slices(queries: Queries) -> PanelRow:
             {"open": queries.open_slice_alarms()},
             empty="none",
         ),
-    ]
-    return PanelRow(panels, "Slices", height=10)
+        height=10,
+    )
 
 
-def _shadow(queries: Queries) -> PanelRow:
+def _shadow(grid: Grid, queries: Queries) -> None:
     legend = "{{shadow}} on {{source}}"
 
     def difference(figure: str, unit: str) -> Json:
@@ -320,9 +270,9 @@ def _shadow(queries: Queries) -> PanelRow:
             "Since the shadow began. Once both bounds are on one side of 0, the difference is "
             f"real, however often you have looked. {_UNPOOLED}",
             unit,
-            {legend: queries.of_shadow(names.SHADOW_DIFFERENCE, chosen)},
+            {legend: queries.of_each_source(names.SHADOW_DIFFERENCE, chosen)},
             dashed={
-                f"{bound} of {legend}": queries.of_shadow(
+                f"{bound} of {legend}": queries.of_each_source(
                     names.SHADOW_DIFFERENCE_BOUND, chosen, equal("bound", bound)
                 )
                 for bound in ("low", "high")
@@ -330,7 +280,8 @@ def _shadow(queries: Queries) -> PanelRow:
             empty="no shadow, or undefined",
         )
 
-    panels = [
+    grid.section("Shadow")
+    grid.row(
         difference("recall", SHARE),
         difference("precision", SHARE),
         difference("cost", "short"),
@@ -339,15 +290,15 @@ def _shadow(queries: Queries) -> PanelRow:
             "The share of predictions on which the shadow and the live model differ, since the "
             "shadow began. It needs no label.",
             SHARE,
-            {legend: queries.of_shadow(names.SHADOW_DISAGREEMENT)},
+            {legend: queries.of_each_source(names.SHADOW_DISAGREEMENT)},
             empty="no shadow",
         ),
-    ]
-    return PanelRow(panels, "Shadow")
+    )
 
 
-def _traffic(queries: Queries) -> PanelRow:
-    panels = [
+def _traffic(grid: Grid, queries: Queries) -> None:
+    grid.section("Traffic and labels")
+    grid.row(
         graph(
             "Volume",
             "Events a second. A change in the mix of predictions shows before any label comes.",
@@ -373,12 +324,8 @@ def _traffic(queries: Queries) -> PanelRow:
             {"matched": queries.match_rate()},
             empty="no late labels",
         ),
-    ]
-    return PanelRow(panels, "Traffic and labels")
-
-
-def _labels(queries: Queries) -> PanelRow:
-    panels = [
+    )
+    grid.row(
         graph(
             "Label results",
             "What becomes of labels with an id, each second.",
@@ -408,14 +355,14 @@ def _labels(queries: Queries) -> PanelRow:
             {"age": queries.label_age()},
             empty="none yet",
         ),
-    ]
-    return PanelRow(panels)
+    )
 
 
-def _health(queries: Queries) -> PanelRow:
+def _health(grid: Grid, queries: Queries) -> None:
     fleet = queries.fleet
     store_up = fleet.select(names.STORE_UP.name)
-    panels = [
+    grid.section("The monitor itself")
+    grid.row(
         graph(
             "Waiting",
             "Predictions and labels that wait for each other, and events that wait for the store.",
@@ -444,5 +391,33 @@ def _health(queries: Queries) -> PanelRow:
             },
             empty="no monitor",
         ),
-    ]
-    return PanelRow(panels, "The monitor itself")
+    )
+
+
+def _alarm(queries: Queries, figure: str) -> Json:
+    words = figure.replace("_", " ")
+    return stat(
+        f"{words.capitalize()} alarm",
+        f"Open while {words} is under what the alarm expects, on any replica. Waiting "
+        "while it has too little to judge by. Unknown without a replica that can use its store.",
+        "none",
+        {"{{class}}": queries.alarm(figure)},
+        empty="not set",
+        states=_ALARM_STATES,
+    )
+
+
+def _with_interval(queries: Queries, figure: str, estimate: figures.ShareQuery) -> Json:
+    low, high = estimate.interval(_CONFIDENCE)
+    return graph(
+        f"{figure.capitalize()} and its interval",
+        f"With its {_CONFIDENCE:.0%} Wilson interval, which reflects the labels really seen, and "
+        f"the {figure} that the alarm expects. A gap means that it was undefined or unknown.",
+        SHARE,
+        {figure + " of {{class}}": estimate.value},
+        dashed={
+            "low of {{class}}": low,
+            "high of {{class}}": high,
+            "reference of {{class}}": queries.reference(figure),
+        },
+    )

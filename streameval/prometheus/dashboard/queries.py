@@ -56,7 +56,7 @@ class Queries:
         return figures.positive_rate(predictions, _EVERYTHING).and_(self.count("tp"))
 
     def estimated_count(self, *outcomes: str) -> Query:
-        return self.total(names.ESTIMATED_OUTCOMES, _WINDOW, one_of("outcome", *outcomes))
+        return self.total(names.ESTIMATED_OUTCOMES, one_of("outcome", *outcomes))
 
     def slice_count(self, *outcomes: str) -> Query:
         return self._slices.sum(self._slice_outcomes(*outcomes))
@@ -68,7 +68,7 @@ class Queries:
         return ShareQuery(figures.recall(self.slice_count).value, size)
 
     def total(self, gauge: Metric, *matchers: str) -> Query:
-        return _EVERYTHING.sum(self.fleet.gauge(gauge, *matchers))
+        return _EVERYTHING.sum(self._in_window(gauge, *matchers))
 
     def rate(self, counter: Metric, *matchers: str, kept: Grouping = _EVERYTHING) -> Query:
         return kept.sum(self.fleet.rate(counter, RATE_SPAN, *matchers))
@@ -86,11 +86,11 @@ class Queries:
         return figures.majority_accuracy(self.count, self._full_matrix(), _EVERYTHING)
 
     def cost(self) -> Query:
-        return Share(self.total(names.WINDOW_COST, _WINDOW), self.size()).value
+        return Share(self.total(names.WINDOW_COST), self.size()).value
 
     def matrix(self) -> Query:
         """The full matrix, or for two classes the four outcomes as its cells."""
-        cells = by("outcome").sum(self.fleet.gauge(names.WINDOW_OUTCOMES, _WINDOW))
+        cells = by("outcome").sum(self._in_window(names.WINDOW_OUTCOMES))
         for label, positive in (("truth", "tp|fn"), ("predicted", "tp|fp")):
             cells = call("label_replace", cells, label, "negative", "outcome", ".*")
             cells = call("label_replace", cells, label, "positive", "outcome", positive)
@@ -117,9 +117,9 @@ class Queries:
         return call("clamp", _CLASS.sum(openings) > 0, 1, 1).or_(_CLASS.max(seen))
 
     def start_of_fall(self) -> Query:
-        """In milliseconds, while the recall alarm is open."""
-        since = self.fleet.gauge(names.ALARMS["recall"].since)
-        is_open = self.fleet.gauge(names.RECALL_ALARM).equals(1)
+        """When the fall began, in milliseconds, while the recall alarm is open."""
+        alarm = names.ALARMS["recall"]
+        since, is_open = self.fleet.gauge(alarm.since), self.fleet.gauge(alarm.is_open).equals(1)
         return _EVERYTHING.aggregate("min", since.and_(is_open)) * 1000
 
     def leading_cause(self) -> Query:
@@ -130,7 +130,7 @@ class Queries:
         return _CLASS.aggregate("avg", self.fleet.gauge(names.ALARMS[figure].reference))
 
     def open_slice_alarms(self) -> Query:
-        """The other kinds of alarm are told from recall's by a label."""
+        """The slices with an open alarm. A label tells the other kinds from recall's."""
 
         def of(figure: str) -> Query:
             is_open = self.fleet.slice_gauge(names.ALARMS[figure].is_open, self._slices)
@@ -141,37 +141,30 @@ class Queries:
         )
         return reduce(Query.or_, others, of("recall"))
 
-    def unknown_window(self) -> Query:
-        return by("reason").max(self.fleet.gauge(names.WINDOW_UNKNOWN, _WINDOW)) > 0
+    def reasons(self, gauge: Metric) -> Query:
+        """The values of `reason` for which the gauge is set."""
+        return by("reason").max(self._in_window(gauge)) > 0
 
-    def label_warnings(self) -> Query:
-        return by("reason").max(self.fleet.gauge(names.LABEL_WARNING)) > 0
-
-    def of_each_source(self, gauge: Metric) -> Query:
-        """For a figure that cannot be pooled: each store and store-less replica has its own."""
-        sources = self.fleet.gauge(gauge, _WINDOW)
-        return by("source").max(call("label_join", sources, "source", "", "instance", "store"))
-
-    def of_shadow(self, gauge: Metric, *matchers: str) -> Query:
-        """As `of_each_source`, for each shadow."""
-        sources = self.fleet.gauge(gauge, *matchers)
+    def of_each_source(self, gauge: Metric, *matchers: str) -> Query:
+        """A figure that cannot be pooled: each store and store-less replica has its own."""
+        sources = self._in_window(gauge, *matchers)
         named = call("label_join", sources, "source", "", "instance", "store")
-        return by("shadow", "source").max(named)
+        return (by("shadow", "source") if "shadow" in gauge.labels else by("source")).max(named)
 
     def label_rates(self) -> Query:
-        """Weighted by predictions: the window's with feedback, and without it those of all time."""
+        """The rates, weighted by the window's predictions, or without feedback by all time's."""
 
         def pooled(window: str, predictions: Query) -> Query:
             rates = without("window").sum(self.fleet.gauge(names.LABEL_RATE, window))
             weights = without("window").sum(predictions)
             return Share(by("predicted").sum(rates * weights), by("predicted").sum(weights)).value
 
-        in_window = self.fleet.gauge(names.WINDOW_PREDICTIONS, _WINDOW)
+        in_window = self._in_window(names.WINDOW_PREDICTIONS)
         all_time = pooled(equal("window", "all"), self.fleet.gauge(names.PREDICTIONS))
         return pooled(_WINDOW, in_window).or_(all_time.unless(in_window, on=()))
 
     def maturity(self) -> Query:
-        return _EVERYTHING.aggregate("min", self.fleet.gauge(names.MATURITY, _WINDOW))
+        return _EVERYTHING.aggregate("min", self._in_window(names.MATURITY))
 
     def label_delay(self, quantile: float) -> Query:
         buckets = self.rate(names.LABEL_DELAY, kept=by("le"))
@@ -181,18 +174,22 @@ class Queries:
         return call("time") - _EVERYTHING.max(self.fleet.select(names.LAST_LABEL.name))
 
     def match_rate(self) -> Query:
-        """A label with a wrong id takes days to expire, but it joins the waiting ones at once."""
         matched = self.rate(names.LABEL_RESULTS, equal("result", "matched"))
         lost = self.rate(names.LABEL_RESULTS, one_of("result", "expired", "evicted"))
+        # A label with a wrong id takes days to expire, but it joins the waiting ones at once.
         piling_up = _EVERYTHING.sum(self.fleet.over("deriv", names.PENDING_LABELS, RATE_SPAN))
         return Share(matched, matched + call("clamp_min", lost + piling_up, 0)).value
 
     def errors(self) -> Query:
-        """Not as `rate`: a replica that is cut off from its store has the most errors to tell."""
+        """New errors, including those of replicas cut off from their store, which `rate` omits."""
         return by("reason").sum(self.fleet.new_errors(RATE_SPAN)) > 0
 
+    def _in_window(self, gauge: Metric, *matchers: str) -> Query:
+        """The gauge's series, in the chosen window if it has windows."""
+        return self.fleet.gauge(gauge, *[_WINDOW] * ("window" in gauge.labels), *matchers)
+
     def _of_class(self, gauge: Metric, outcomes: tuple[str, ...]) -> Query:
-        return _CLASS.sum(self.fleet.gauge(gauge, _WINDOW, one_of("outcome", *outcomes)))
+        return _CLASS.sum(self._in_window(gauge, one_of("outcome", *outcomes)))
 
     def _slice_outcomes(self, *outcomes: str) -> Query:
         chosen = (_WINDOW, one_of("outcome", *outcomes))
@@ -200,8 +197,7 @@ class Queries:
 
     def _effective_size(self, sizes: Metric, *outcomes: str) -> Query:
         totals = self.fleet.outcomes(*outcomes, matchers=(_WINDOW,))
-        return figures.effective_size(totals, self.fleet.gauge(sizes, _WINDOW), _CLASS)
+        return figures.effective_size(totals, self._in_window(sizes), _CLASS)
 
     def _full_matrix(self, *matchers: str) -> Query:
-        cells = self.fleet.gauge(names.WINDOW_MATRIX, _WINDOW, *matchers)
-        return by("truth", "predicted").sum(cells)
+        return by("truth", "predicted").sum(self._in_window(names.WINDOW_MATRIX, *matchers))

@@ -99,16 +99,9 @@ def alert_rules(
         },
         runbook_url=checks.optional_text("runbook_url", runbook_url),
     )
-    document: dict[str, Any] = {
-        "groups": [
-            {
-                "name": group.name,
-                "interval": format_duration(settings.interval),
-                "rules": group.rules,
-            }
-            for group in _groups(settings)
-        ]
-    }
+    every = format_duration(settings.interval)
+    groups = [{"name": g.name, "interval": every, "rules": g.rules} for g in _groups(settings)]
+    document: dict[str, Any] = {"groups": groups}
     if format == "prometheusrule":
         document = {
             "apiVersion": "monitoring.coreos.com/v1",
@@ -120,7 +113,7 @@ def alert_rules(
 
 
 def _groups(settings: RuleSettings) -> list[RuleGroup]:
-    """None may have over 20 rules, which is what Mimir and Azure Monitor take by default."""
+    """The groups. None may have over 20 rules, the default limit of Mimir and Azure Monitor."""
     alarms = []
     for alarm in ALARMS:
         alarms.append(RuleGroup(f"{alarm.words} alarm", settings))
@@ -152,5 +145,5 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _window_label(window: int | str | None) -> str | None:
-    """A count may be given as it is to a monitor."""
+    """The `window` label. A count may be given as it is to a monitor."""
     return f"last_{window}" if isinstance(window, int) or str(window).isdecimal() else window

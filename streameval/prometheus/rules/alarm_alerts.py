@@ -9,9 +9,8 @@ from streameval.prometheus.fleet import PROCESS, STORELESS
 from streameval.prometheus.names import Metric
 from streameval.prometheus.promql import Query, call, over, select
 from streameval.prometheus.rules import pooled
-from streameval.prometheus.rules.classes import ClassMerger
 from streameval.prometheus.rules.group import RuleGroup, recorded
-from streameval.prometheus.rules.holding import Condition
+from streameval.prometheus.rules.holding import Condition, class_merger
 from streameval.prometheus.rules.templates import (
     CLASS,
     FOUND_AS_COUNT,
@@ -91,18 +90,18 @@ def add_alarm_alerts(group: RuleGroup, alarm: AlarmKind) -> None:
     whole.record()
     slices.record()
     gauge = alarm.metrics.is_open
-    classes = ClassMerger.record(group, recorded(gauge, "classes"), fleet.gauge(gauge))
+    merged = class_merger(group, recorded(gauge, "classes"), fleet.gauge(gauge))
 
     def was_brief(level: _Level) -> Query:
-        return classes.merge(level.opened).unless(classes.merge(level.was_open))
+        return merged(level.opened).unless(merged(level.was_open))
 
-    whole.alert(classes.merge(whole.is_open), was_brief(whole), details)
+    whole.alert(merged(whole.is_open), was_brief(whole), details)
 
     held_back = _hold_slices_back(whole, slices)
     explained = whole.was_open.or_(whole.opened).or_(over("max_over_time", held_back, period))
     slices.alert(
         # vmalert and Thanos show a rule only the last round's records, so `held_back` comes late.
-        classes.merge(slices.is_open).unless(held_back.or_(whole.is_open), on=models),
+        merged(slices.is_open).unless(held_back.or_(whole.is_open), on=models),
         was_brief(slices).unless(explained, on=models),
         slice_details,
     )
@@ -191,7 +190,7 @@ class _Level:
         )
 
     def _open_until_heard_from(self) -> Query:
-        """Without a store, healthy replicas cannot speak for one whose scrapes are failing."""
+        """Holds a store-less replica's alarm while its scrapes fail: none can speak for it."""
         group, fleet, gauge = self.group, self.group.fleet, self.alarm.metrics.is_open
         name = recorded(gauge, "open", f"instance_{self._level}")
         memory = format_duration(group.settings.forget_after)

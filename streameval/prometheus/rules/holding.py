@@ -1,19 +1,20 @@
-"""Conditions that only evidence can end, so that a gap in the data resolves nothing.
+"""Keeps an alert steady through a gap in the data, and as an outage spreads over classes."""
 
-Each is a recording rule that reads its own last result. Its value is the latest known figure.
-"""
-
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from streameval.durations import format_duration
 from streameval.prometheus.figures import ShareQuery
-from streameval.prometheus.promql import Query, over
+from streameval.prometheus.promql import Query, over, without
 from streameval.prometheus.rules.group import RuleGroup
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """A condition that is recorded under `name`."""
+    """A condition that only evidence can end, recorded under `name`.
+
+    Its rule reads its own last result. Its value is the latest known figure.
+    """
 
     group: RuleGroup
     name: str
@@ -60,3 +61,20 @@ class Condition:
     def _record(self, true: Query, still_true: Query) -> Query:
         remembered = still_true.and_(self.group.remembered, on=self.group.fleet.model_labels)
         return self.group.record(self.name, true.or_(remembered))
+
+
+def class_merger(group: RuleGroup, name: str, watched: Query) -> Callable[[Query], Query]:
+    """A function that merges the alerts of a model that watches several classes.
+
+    Other models keep the `class` label. That depends on how many classes are watched, not on how
+    many are failing, because an alert whose labels changed would resolve and page again.
+    """
+    fleet, models = group.fleet, group.fleet.model_labels
+    count = fleet.by().aggregate("count", fleet.by("class").aggregate("group", watched))
+    several = Condition(group, name).while_true(count > 1)
+
+    def merge(alerts: Query) -> Query:
+        merged = without("class").aggregate("min", alerts.and_(several, on=models))
+        return alerts.unless(several, on=models).or_(merged)
+
+    return merge

@@ -3,9 +3,8 @@
 from streameval.prometheus import names
 from streameval.prometheus.figures import Share, ShareQuery
 from streameval.prometheus.promql import Query, equal, unequal
-from streameval.prometheus.rules.classes import ClassMerger
 from streameval.prometheus.rules.group import RuleGroup, recorded
-from streameval.prometheus.rules.holding import Condition
+from streameval.prometheus.rules.holding import Condition, class_merger
 from streameval.prometheus.rules.pooled import POSITIVES
 from streameval.prometheus.rules.templates import (
     CLASS,
@@ -23,7 +22,7 @@ from streameval.prometheus.rules.templates import (
 def add_recall_floor(group: RuleGroup, recall: ShareQuery, floor: float) -> None:
     fleet, settings = group.fleet, group.settings
     judged = _judged_windows(group)
-    classes = ClassMerger.record(group, recorded(names.RECALL, "classes"), fleet.select(POSITIVES))
+    merged = class_merger(group, recorded(names.RECALL, "classes"), fleet.select(POSITIVES))
     condition = Condition(group, recorded(names.RECALL, "under_floor"))
     gone = condition.held.and_(group.readable, on=fleet.model_labels).unless(judged)
     under = condition.while_under(
@@ -31,7 +30,7 @@ def add_recall_floor(group: RuleGroup, recall: ShareQuery, floor: float) -> None
     )
     group.alert(
         "StreamevalRecallLow",
-        classes.merge(under),
+        merged(under),
         severity="critical",
         summary=f"Recall of {MODEL} is under {percentage(floor)}",
         description=each_class(
@@ -52,7 +51,7 @@ def add_recall_floor(group: RuleGroup, recall: ShareQuery, floor: float) -> None
 
 
 def _judged_windows(group: RuleGroup) -> Query:
-    """All-time recall is slow to fall and slower to recover, so it is the last resort."""
+    """The windows that the floor applies to. All time is slow to move, and so the last resort."""
     fleet = group.fleet
     if group.settings.window is not None:
         return fleet.select(POSITIVES, equal("window", group.settings.window))

@@ -111,7 +111,7 @@ def _vanished(group: RuleGroup, last_seen: Query) -> None:
 
 
 def _not_found(group: RuleGroup, last_seen: Query) -> None:
-    """A mistyped name would otherwise give rules that can never fire."""
+    """Alerts when the rules match no monitor, as with a mistyped name."""
     sought = literal(str(group.fleet.select(names.STORE_UP.name)))
     group.alert(
         "StreamevalMonitorNotFound",
@@ -123,7 +123,7 @@ def _not_found(group: RuleGroup, last_seen: Query) -> None:
 
 
 def _label_clash(group: RuleGroup) -> None:
-    """Where a target has a label of the same name as ours, Prometheus renames ours."""
+    """Alerts when a target has a label of the same name as ours, so that ours is renamed."""
     settings = group.settings
     job = [equal("job", settings.job)] if settings.job else []
     model = (

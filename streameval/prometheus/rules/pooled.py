@@ -10,7 +10,7 @@ POSITIVES = "model:streameval_window_positives:sum"
 
 
 def record_figures(group: RuleGroup) -> ShareQuery:
-    """The figures that no alarm quotes. Returns recall, for the floor."""
+    """Records the figures that no alarm quotes, and returns recall for the floor."""
     fleet = group.fleet
     window = fleet.by("window")
 
@@ -47,7 +47,7 @@ def record_precision(group: RuleGroup) -> None:
 
 
 def record_positive_rate(group: RuleGroup) -> str:
-    """Over the last period. Returns the name of the series."""
+    """Records the rate over the last period, and returns the name of the series."""
     name = f"model:streameval_positive_rate:ratio{group.settings.period}"
     predictions = group.increase(names.PREDICTIONS, by=("predicted",))
     group.record(name, figures.positive_rate(predictions, group.fleet.by()))
