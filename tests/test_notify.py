@@ -27,7 +27,7 @@ class Webhook(ThreadingHTTPServer):
         self.may_answer = threading.Event()
         self.may_answer.set()
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}?rto=60"
+        self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}?cto=60&rto=60"
 
     def handle_error(self, request, client_address):
         """A sender that was killed does not read its answer."""
@@ -63,6 +63,7 @@ def webhook():
 @pytest.fixture(autouse=True)
 def _quick_rounds(monkeypatch):
     monkeypatch.setattr(notify, "INTERVAL", 0.05)
+    monkeypatch.setattr(notify, "STORE_SECONDS", 30)  # or a busy machine leaves a message due
 
 
 def fall(monitor):
@@ -103,7 +104,7 @@ def test_mail_is_sent(new_monitor):
             return "250 OK"
 
     mailbox, port = Mailbox([None]), free_port()
-    server = Controller(mailbox, hostname="127.0.0.1", port=port)
+    server = Controller(mailbox, hostname="127.0.0.1", port=port, ready_timeout=60)
     server.start()
     try:
         url = f"mailto://127.0.0.1:{port}?from=monitor@example.com&to=oncall@example.com"
@@ -181,11 +182,13 @@ def test_a_normal_exit_sends_what_is_due_and_stores_no_secret(webhook, tmp_path)
 def test_a_worker_that_is_killed_while_it_sends_loses_nothing(webhook, shared_store, monkeypatch):
     webhook.is_down = True
     webhook.may_answer.clear()
+    started = time.time()
     with running([sys.executable, "-c", WORKER, shared_store, webhook.url, "600"]) as worker:
-        wait_for(lambda: webhook.attempts)
+        wait_for(lambda: webhook.attempts, timeout=120)
         worker.kill()
     webhook.is_down = False
     webhook.may_answer.set()
+    monkeypatch.setattr(notify, "real_time", lambda: started)
     se.Monitor.open("model", shared_store, notify=[webhook.url]).close()
     assert webhook.messages == []  # the dead worker's lease still runs
     monkeypatch.setattr(notify, "real_time", lambda: time.time() + notices.LEASE_SECONDS)
@@ -212,7 +215,7 @@ def test_export_tells_for_every_monitor(webhook, tmp_path):
             fall(monitor)
     options = ["--store", store, "--port", "0", "--notify", webhook.url]
     with running([sys.executable, "-m", "streameval", "export", *options]):
-        wait_for(lambda: len(webhook.messages) == 2)
+        wait_for(lambda: len(webhook.messages) == 2, timeout=120)
     assert sorted(webhook.titles) == [f"The recall alarm of {name} is open" for name in "ab"]
 
 

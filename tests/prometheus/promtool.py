@@ -1,7 +1,9 @@
 """Cases for `promtool test rules`, written as what each replica exports minute by minute."""
 
+import json
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -135,7 +137,7 @@ def notice(alert, *, at, labels, **annotations):
     return {"alert_rule_test": [case]}
 
 
-def check(replicas, *expectations, **settings):
+def check(replicas, *expectations, every_group=False, **settings):
     """Have promtool run the rules for these settings, scraping and evaluating once a minute.
 
     It takes the groups in an order of its own choosing, as Prometheus does.
@@ -147,19 +149,31 @@ def check(replicas, *expectations, **settings):
     for expectation in expectations:
         for kind, cases in expectation.items():
             test.setdefault(kind, []).extend(cases)
-    # Groups stand alone, so leaving out those of alarms that a case never mentions only saves time.
-    idle = [
-        f"{name} alarm"
-        for name in ("precision", "positive rate")
-        if name.replace(" ", "_") not in str(test)
-    ]
-    groups = yaml.load(alert_rules(**settings), yaml.CSafeLoader)["groups"]
-    rules = {"groups": [group for group in groups if not group["name"].endswith(tuple(idle))]}
+    groups, case = _groups(json.dumps(settings)), str(test)
+    rules = {"groups": [each for each in groups if every_group or _has_a_part(each, case)]}
     with TemporaryDirectory() as directory:
         Path(directory, "rules.yml").write_text(yaml.dump(rules, Dumper=yaml.CSafeDumper))
         document = {"rule_files": ["rules.yml"], "evaluation_interval": "1m", "tests": [test]}
         Path(directory, "test.yml").write_text(yaml.dump(document, Dumper=yaml.CSafeDumper))
         promtool("test", "rules", Path(directory, "test.yml"))
+
+
+@cache
+def _groups(settings):
+    return yaml.load(alert_rules(**json.loads(settings)), yaml.CSafeLoader)["groups"]
+
+
+def _has_a_part(group, case):
+    """Whether the case reads what the group records, or has what it takes to raise its alerts.
+
+    Groups stand alone, so leaving out the others only saves time.
+    """
+    if any(rule["record"] in case for rule in group["rules"] if "record" in rule):
+        return True
+    for figure in names.ALARMS:
+        if group["name"].endswith(f"{figure.replace('_', ' ')} alarm"):
+            return f"{figure}_alarm" in case
+    return any("alert" in rule for rule in group["rules"])
 
 
 def promtool(*words, stdin=None):

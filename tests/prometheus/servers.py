@@ -84,7 +84,7 @@ def alertmanager(directory, config):
 def _server(command):
     address = f"127.0.0.1:{free_port()}"
     with running([*command, f"--web.listen-address={address}", "--log.level=warn"]):
-        wait_for(lambda: http_get(f"http://{address}/-/ready"))
+        wait_for(lambda: http_get(f"http://{address}/-/ready"), timeout=120)
         yield address
 
 

@@ -14,6 +14,11 @@ def open_in(start, stop):
     return steps(0, (start, 1), (stop, 0)), steps(0, (start, 1))
 
 
+def test_a_model_without_alarms_raises_none():
+    eventful = Replica(gaps=range(20, 30)).window(tp=steps(90, (10, 9)), fn=50, in_slice=EUROPE)
+    check([eventful], firing(MonitorVanished=range(25, 30)), every_group=True)
+
+
 def test_closed_alarms_of_every_kind_raise_nothing():
     replica = Replica()
     for figure in names.ALARMS:

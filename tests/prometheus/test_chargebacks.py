@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,45 +27,56 @@ def chargebacks(now, days=50, fall=12, a_day=1_500):
     return made, device, flagged, fraud, reported
 
 
-def test_prometheus_gets_the_true_recall_and_pages(shared_store, tmp_path):
+def record(workers, made, device, flagged, fraud, reported, *, now):
+    """Each label goes to the worker that did not predict."""
+    for turn, worker in enumerate(workers):
+        ids = np.arange(turn, len(made), 2)
+        by = {"device": device[ids]}
+        worker.record_predictions(ids, flagged[ids], timestamp=made[ids], by=by)
+        worker.flush()
+    for turn, worker in enumerate(reversed(workers)):
+        ids = np.flatnonzero(fraud & (reported < now) & (np.arange(len(made)) % 2 == turn))
+        worker.record_labels(ids, np.ones(len(ids), int), timestamp=reported[ids])
+        worker.flush()
+
+
+def test_prometheus_gets_the_true_recall_and_pages(redis_server, tmp_path):
+    """One Prometheus watches a model on each kind of store, as it is slow to start scraping."""
+    stores = {"on sqlite": f"sqlite:///{tmp_path}/store.sqlite", "on redis": redis_server.url}
     now = time.time()
-    made, device, flagged, fraud, reported = chargebacks(now)
+    made, _, flagged, fraud, _ = stream = chargebacks(now)
+    truth = flagged[fraud & (made > now - 10 * DAY)].mean()
     with ExitStack() as stack:
         registries, alarm = [CollectorRegistry(), CollectorRegistry()], se.RecallDrop(0.85)
-        workers = [
-            stack.enter_context(
-                se.Monitor("fraud", store=shared_store, registry=each, alarm=alarm, **SETTINGS)
-            )
-            for each in registries
-        ]
-        for turn, worker in enumerate(workers):
-            ids = np.arange(turn, len(made), 2)
-            by = {"device": device[ids]}
-            worker.record_predictions(ids, flagged[ids], timestamp=made[ids], by=by)
-            worker.flush()
-        for turn, worker in enumerate(reversed(workers)):
-            ids = np.flatnonzero(fraud & (reported < now) & (np.arange(len(made)) % 2 == turn))
-            worker.record_labels(ids, np.ones(len(ids), int), timestamp=reported[ids])
-            worker.flush()
+        for model, store in stores.items():
+            workers = [
+                stack.enter_context(
+                    se.Monitor(model, store=store, registry=each, alarm=alarm, **SETTINGS)
+                )
+                for each in registries
+            ]
+            record(workers, *stream, now=now)
+            assert workers[0].snapshot("10d").observed.recall > truth + 0.15
 
-        (tmp_path / "rules.yml").write_text(se.alert_rules())
+        (tmp_path / "rules.yml").write_text(se.alert_rules(interval="1s"))
         targets = [stack.enter_context(servers.exporter(each)) for each in registries]
         config = {
-            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "3s"},
             "rule_files": ["rules.yml"],
             "scrape_configs": [{"job_name": "api", "static_configs": [{"targets": targets}]}],
         }
         prometheus = stack.enter_context(servers.prometheus(tmp_path, config))
 
-        def pages():
-            alerts = prometheus.api("alerts")["alerts"]
-            return [a for a in alerts if "device=ios" in a["annotations"].get("description", "")]
+        def pages(model):
+            return [
+                (each["labels"]["alertname"], each["state"])
+                for each in prometheus.api("alerts")["alerts"]
+                if each["labels"].get("model") == model
+                if "device=ios" in each["annotations"].get("description", "")
+            ]
 
-        [page] = wait_for(pages, timeout=90)
-        [recall] = prometheus.values('model:streameval_recall:ratio{window="10d"}')
-        counted = workers[0].snapshot("10d").observed.recall
-
-    assert (page["labels"]["alertname"], page["state"]) == ("StreamevalRecallDrop", "firing")
-    truth = flagged[fraud & (made > now - 10 * DAY)].mean()
-    assert recall == pytest.approx(truth, abs=0.03)
-    assert counted > truth + 0.15
+        for model in stores:
+            found = wait_for(partial(pages, model), timeout=120)
+            assert found == [("StreamevalRecallDrop", "firing")]
+            query = f'model:streameval_recall:ratio{{model="{model}", window="10d"}}'
+            assert wait_for(partial(prometheus.values, query)) == [pytest.approx(truth, abs=0.03)]

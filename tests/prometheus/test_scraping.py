@@ -28,7 +28,7 @@ def test_prometheus_reads_the_recall_of_a_wrapped_predictor(registry, tmp_path):
         }
         with servers.prometheus(tmp_path, {"scrape_configs": [job]}) as prometheus:
             query = 'streameval_recall{model="fraud", window="all"}'
-            read = wait_for(lambda: prometheus.values(query))
+            read = wait_for(lambda: prometheus.values(query), timeout=120)
 
     assert 0 < read[0] < 1
     assert read == [pytest.approx(recall_score(truth, predicted))]

@@ -38,11 +38,17 @@ def assert_has(series, expected):
     changed = {
         name: f"{value} became {series.get(name, 'absent')}"
         for name, value in expected.items()
-        # An effective size comes from a variance, whose last digits depend on its formula.
-        if series.get(name, "absent")
-        != (pytest.approx(value, rel=1e-5) if "_effective_" in name else value)
+        if series.get(name, "absent") != _about(name, value)
     }
     assert not changed, changed
+
+
+def _about(name, value):
+    if "_effective_" in name:  # it comes from a variance, whose last digits depend on its formula
+        return pytest.approx(value, rel=1e-5)
+    if name.startswith("streameval_maturity{"):  # 0.2.0 could project more hits than predictions
+        return pytest.approx(value, abs=1e-4)
+    return value
 
 
 def framed(fields):

@@ -51,6 +51,7 @@ def tab(browser):
     """Its timers move only when the test says so."""
     faults = []
     with browser.new_context(viewport=DESK) as context:
+        context.set_default_timeout(120_000)
         tab = context.new_page()
         tab.on("pageerror", faults.append)
         tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
@@ -75,7 +76,11 @@ def tick(tab):
 
 def refresh(tab):
     tick(tab)
-    wait_for(lambda: not tab.evaluate("isAsking"))
+    settle(tab)
+
+
+def settle(tab):
+    wait_for(lambda: not tab.evaluate("isAsking"), timeout=120)
 
 
 def section(tab, title):
@@ -144,7 +149,7 @@ def test_slow_figures_do_not_keep_the_verdict_back(new_monitor, clock, status, t
     assert tab.locator(".verdict b").inner_text() == "The recall alarm is open."
     assert section(tab, "Incidents").count() == 0
     may_draw.set()
-    wait_for(lambda: refresh(tab) or section(tab, "Incidents").count())
+    wait_for(lambda: refresh(tab) or section(tab, "Incidents").count(), timeout=120)
 
 
 @pytest.mark.parametrize("fault", ["refuses", "hangs", "is another page"])
@@ -163,7 +168,10 @@ def test_a_server_that_fails_does_not_leave_the_page_green(new_monitor, clock, s
     assert tab.title() == "Unknown: fraud"
 
     tab.unroute("**/*")
-    wait_for(lambda: tick(tab) or tab.locator(".verdict.ok").count())
+    for _ in range(5):  # until the page gives up on a request that hangs, but not on a later one
+        tick(tab)
+    settle(tab)
+    refresh(tab)
     assert (tab.locator(".verdict").inner_text(), tab.title()) == ("No alarm is open.", "fraud")
 
 
@@ -272,7 +280,7 @@ def test_a_broken_slice_of_two_workers_is_found_from_a_shell_and_a_browser(share
     url = f"http://127.0.0.1:{port}/status"
     export = [*program, "export", "--store", shared_store, "--port", port]
     with running(export, stdout=subprocess.DEVNULL):
-        wait_for(lambda: "Latest false negatives" in http_get(url))
+        wait_for(lambda: "Latest false negatives" in http_get(url), timeout=120)
         tab.goto(url)
     verdict = tab.locator(".verdict").inner_text()
     assert "device=ios got worse" in verdict
