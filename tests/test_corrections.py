@@ -112,3 +112,21 @@ def test_the_alarm_keeps_the_first_label(new_monitor):
     monitor.record_labels(ids, np.zeros(500))
     monitor.record_labels(ids, np.ones(500))
     assert (monitor.snapshot().fn, monitor.snapshot().alarm_open) == (500, False)
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize("is_judged_meanwhile", [False, True])
+def test_under_feedback_wrong_labels_open_the_alarm_only_if_it_is_judged_before_their_correction(
+    new_monitor, tmp_path, clock, is_stored, is_judged_meanwhile
+):
+    store = f"sqlite:///{tmp_path}/store" if is_stored else None
+    monitor = new_monitor(feedback="sampled", relabel=True, alarm=se.RecallDrop(0.9), store=store)
+    truths = np.arange(1000) < 300
+    monitor.record_predictions(range(1000), truths)
+    monitor.record_labels(range(1000), truths | (np.arange(1000) >= 700))
+    clock.advance(3600)
+    if is_judged_meanwhile:
+        monitor.flush()
+    monitor.record_labels(range(700, 1000), [0] * 300)
+    monitor.flush()
+    assert (monitor.snapshot().recall, len(monitor.incidents())) == (1, is_judged_meanwhile)

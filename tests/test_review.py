@@ -279,6 +279,45 @@ def test_the_alarm_lives_through_a_change_of_review(
     assert serve(after, range(13, 19), rise=2.5)
 
 
+class TestAWindowWithAndWithoutADraw:
+    @pytest.fixture
+    def serve(self, new_monitor, tmp_path, clock):
+        def serve(kinds, slices=1):
+            """Recall falls at the change. Returns the snapshots, and the true recall."""
+            store, hits, positives = f"sqlite:///{tmp_path}/store", 0, 0
+            for seed, kind in enumerate(kinds):
+                settings = {"review": 0.1} if kind == "drawn" else {"feedback": "sampled"}
+                with new_monitor(store=store, windows=["7d"], by=["part"], **settings) as monitor:
+                    clock.advance(DAY)
+                    batch = some_posts(6000, seed, prevalence=0.3, auc=0.9, rise=1 + 2 * seed)
+                    by = {"part": np.arange(6000) % slices}
+                    if kind == "drawn":
+                        reviewed(monitor, batch, by=by)
+                    else:
+                        chosen = batch.score > (0.2 if kind == "borderline" else 1)
+                        chosen |= batch.flagged | (np.random.default_rng(9).random(6000) < 0.04)
+                        truths = np.where(chosen, batch.truth, np.nan)
+                        monitor.update_many(truths, batch.flagged, score=batch.score, by=by)
+                    hits += np.sum(batch.truth & batch.flagged)
+                    positives += batch.truth.sum()
+                    snapshots = monitor.snapshot(), monitor.snapshot("7d")
+            return snapshots, hits / positives
+
+        return serve
+
+    @pytest.mark.parametrize("slices", [1, 20])
+    @pytest.mark.parametrize("order", [("drawn", "even"), ("even", "drawn")])
+    def test_each_part_counts_by_its_predictions(self, serve, order, slices):
+        snapshots, recall = serve(order, slices)
+        for snapshot in snapshots:
+            assert snapshot.recall == pytest.approx(recall, abs=0.05)
+            assert (covers(snapshot, recall), snapshot.notes) == (True, ())
+
+    def test_review_that_followed_the_score_gets_a_note(self, serve):
+        for snapshot in serve(["drawn", "borderline"])[0]:
+            assert kinds(snapshot) == ["uneven_by_score"]
+
+
 class TestUndeclaredReview:
     def record(self, monitor, lowest_rate, by=None):
         batch, rng = some_posts(100_000), np.random.default_rng(1)

@@ -27,7 +27,7 @@ def carry_on(test: AnyTest, earlier: AnyTest) -> None:
 
 
 class Alarm:
-    """One alarm's settings. Its `test` is the sequential one or, under `feedback`, the cohorts'."""
+    """One alarm and its episodes. Its `test` is sequential or, under `feedback`, the cohorts'."""
 
     def __init__(self, sequential: SequentialTest) -> None:
         self.settings, self.sequential = sequential.settings, sequential
@@ -86,14 +86,14 @@ class Alarm:
             test.reset(time, reference if isinstance(self.settings, RecallDrop) else None)
 
     def dump(self) -> dict[str, Any]:
-        """0.2.0 knows only `episodes`, and 0.1.0 neither."""
+        """Its state. 0.2.0 reads its `episodes` but not its `incidents`, and 0.1.0 neither."""
         found = [each for each in self._closed[0] if not each.is_projected]
         return self.sequential.dump(found) | {
             "incidents": [[*each[:-1], each.fall and each.fall.dump()] for each in self.episodes()]
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Call it once the tests are restored, and one is in charge."""
+        """Load the episodes. Call it once the tests are restored, and one is in charge."""
         if "incidents" not in state:
             self.remember(self.test.episodes(state))
         for *fields, values, fall in state.get("incidents", ()):

@@ -83,7 +83,7 @@ class AlarmCallback(forks.ForkAware):
         return self._function is not None
 
     def after_fork_in_child(self) -> None:
-        """What is queued is the parent's to deliver."""
+        """Start with an empty queue, as the parent delivers what was in it."""
         self._queue, self._delivering = deque[AlarmChange](), threading.Lock()
         self._call, self._stuck_report_due, self._is_judging = Silence(), 0.0, False
         self._loop = BackgroundLoop(f"streameval {self._name} alarms", self._round, lambda: None)
@@ -127,7 +127,7 @@ class AlarmCallback(forks.ForkAware):
             self._loop.wait(self._loop.ask(), seconds - self._call.seconds)
 
     def start_judging(self) -> None:
-        """uWSGI's master can have no thread, so there each worker starts its own."""
+        """Run `judge` in the background, except in uWSGI's master, which can have no thread."""
         if self.judge is not None and not (self._is_judging or forks.is_uwsgi_master()):
             self._is_judging = True
             self._loop.ask()

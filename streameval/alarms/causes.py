@@ -7,14 +7,11 @@ from math import log, nan
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from streameval import codes
 from streameval.alarms.diagnosis import MIN_POSITIVES_BEFORE, Cause, Diagnosis
 from streameval.alarms.falls import Episode, Fall, Split
-
-Floats = npt.NDArray[np.float64]
-Mask = npt.NDArray[np.bool_]
+from streameval.feedback.arrays import Floats, Mask
 
 MAX_CAUSES = 10
 MAX_NAMES = 3  # in a description, unless it has them all
@@ -94,7 +91,7 @@ class _Descriptions:
 
 
 class _Sums(NamedTuple):
-    """Of some traffic, or of each description."""
+    """The positives and misses of some traffic, or of each description."""
 
     earlier: Floats
     earlier_misses: Floats
@@ -108,7 +105,7 @@ class _Sums(NamedTuple):
     """The later positives whose slices have too little history for a recall of their own."""
 
     def borrowing(self, miss_rate: float) -> "_Sums":
-        """A new slice is expected to do as its description did, rather than as all traffic did."""
+        """Expect a new slice to do as its description did, rather than as all traffic did."""
         own = (self.earlier_misses + PRIOR_POSITIVES * miss_rate) / (self.earlier + PRIOR_POSITIVES)
         trust = self.earlier / (self.earlier + MIN_POSITIVES_BEFORE)
         return self._replace(expected=self.expected + self.unknown * trust * (own - miss_rate))

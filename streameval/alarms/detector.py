@@ -106,7 +106,7 @@ class Detector:
         return stop
 
     def _observe_open(self, hit: bool, time: float) -> bool:
-        """The reference learns nothing meanwhile, or the outage would become the norm."""
+        """Test for a recovery. The reference learns nothing, or the outage would be the norm."""
         if hit and self.just_missed:
             self.onset.consider_end(time)
         self.just_missed = not hit
@@ -160,8 +160,11 @@ class Detector:
                 self.cycles.advance(time, self.reference, self._dispersion())
 
     def _learn(self) -> None:
-        """A reference that followed a fall would hide it. Holding one that is too high by luck
-        would raise false alarms, unless the tolerance covers its error, as the default does."""
+        """Update the reference, unless a fall may be under way, which it would then hide.
+
+        Holding one that is too high by luck would raise false alarms, unless the tolerance covers
+        its error, as the default does.
+        """
         evidence = 0.0
         for k in range(6):
             evidence += self.statistics[k]

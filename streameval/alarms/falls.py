@@ -28,7 +28,7 @@ class Fall(NamedTuple):
     """How many positives a trial stands for."""
 
     def dump(self) -> list[Any]:
-        """Slices past the largest few join the traffic that has none."""
+        """Its stored form, in which slices past the largest few join the traffic without one."""
         largest = nlargest(MAX_SLICES_KEPT, self.slices.items(), key=lambda each: sum(each[1][2:]))
         return [self.counts, largest, self.scale]
 

@@ -34,7 +34,7 @@ class Delivery(NamedTuple):
 
 
 class Notices:
-    """One outage is one notice, however many classes and slices it strikes."""
+    """The latest notices. An outage makes one, however many classes and slices it strikes."""
 
     def __init__(self) -> None:
         self.levels: dict[str, int] = {}
@@ -58,11 +58,11 @@ class Notices:
             self.latest = [*self.latest, notice][-MAX_NOTICES:]
 
     def keep_only(self, figures: list[str]) -> None:
-        """An alarm that is taken away has not closed, but a new one of its kind may open."""
+        """Forget the other figures' outages without a notice, so that a new alarm may open."""
         self.levels = {figure: level for figure, level in self.levels.items() if figure in figures}
 
     def due(self, destination: str, figures: Iterable[str], now: float) -> list[Notice]:
-        """News of slices is passed over if that of the whole has overtaken it."""
+        """The notices to send there, but for those of slices that the whole's has overtaken."""
         told, wanted = self.deliveries.get(destination, Delivery()).told, set(figures)
         due: list[Notice] = []
         following: dict[str, int] = {}

@@ -36,14 +36,14 @@ class Onset:
         self.thresholds[2] = 1 - with_worse_odds(acceptable, 3.5)
 
     def consider_start(self, time: float) -> None:
-        """Call it before counting a miss that follows a hit."""
+        """Move the marks that no fall follows. Call it before counting a miss after a hit."""
         for k in range(3):
             trials = self.trials - self.mark_trials[k]
             if self.misses - self.mark_misses[k] <= trials * self.thresholds[k]:
                 self._move(k, time)
 
     def consider_end(self, time: float) -> None:
-        """Call it, while the alarm is open, before counting a hit that follows a miss."""
+        """Move the mark of an open fall's end. Call it before counting a hit after a miss."""
         trials, misses = self.trials - self.mark_trials[0], self.misses - self.mark_misses[0]
         # Halfway from the reference to the fall as it has been so far
         fall_trials = self.mark_trials[0] - self.before[0] - self.before[1]
@@ -151,7 +151,7 @@ class Tally:
                 self.at_marks[2 * k], self.at_marks[2 * k + 1] = self.counts[0], self.counts[1]
 
     def open(self, onset: Onset, mark: int) -> None:
-        """Call it before the onset's own `open`, and likewise `close`."""
+        """Note the counts at the fall's start. This and `close` go before the onset's own."""
         self._catch_up(onset)
         self.before = [self.at_marks[2 * mark], self.at_marks[2 * mark + 1]]
 

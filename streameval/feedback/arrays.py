@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from math import floor, inf
-from typing import Any
+from math import floor, prod
 
 import numpy as np
 import numpy.typing as npt
@@ -12,7 +11,8 @@ import numpy.typing as npt
 from streameval.feedback import codes as layout
 from streameval.feedback.cohorts import CohortTable
 
-Floats = npt.NDArray[Any]
+Floats = npt.NDArray[np.float64]
+Mask = npt.NDArray[np.bool_]
 Groups = Sequence[Sequence[int]]
 """Positions along the axis of scopes."""
 
@@ -52,7 +52,12 @@ def share(part: Floats, whole: Floats, otherwise: float | Floats = 0.0) -> Float
     return np.divide(part, whole, out=np.full(shape, otherwise, np.float64), where=whole > 0)
 
 
-def sum_groups(values: Floats, groups: Groups, axis: int = -1) -> Floats:
+def rounded(cells: Floats) -> Floats:
+    """Whole numbers that keep each column's total, as it is the running sum that is rounded."""
+    return np.diff(cells.cumsum(axis=0).round(), axis=0, prepend=0)
+
+
+def sum_groups(values: Floats | Mask, groups: Groups, axis: int = -1) -> Floats:
     return np.stack([values.take(np.array(each, int), axis).sum(axis) for each in groups], axis)
 
 
@@ -70,27 +75,22 @@ class Cohorts:
         self.starts, self.ends, self.lengths = times
         self.is_drawn = is_drawn
         """Whether `review` has drawn any of these predictions."""
+        self.review_scales: tuple[Floats, Mask] | None = None
+        """Kept by the function of that name, as both the alarms and the projection need them."""
 
-    @classmethod
-    def of(
-        cls,
-        found: tuple[Floats, Floats, Floats],
-        offsets: Sequence[int],
-        classes: int,
-        now: float,
-        first_prediction: float,
-        last_draw: float = -inf,
-    ) -> "Cohorts":
-        """From what `aligned` has found."""
-        sums, starts, ends = found
-        lengths = ends - starts
-        # The first and the last cohort have had predictions for only a part of their time.
-        starts = np.maximum(starts, min(first_prediction, now)).clip(max=ends)
-        times = np.array([starts, ends.clip(max=now).clip(min=starts), lengths])
-        return cls(sums, times, offsets, classes, bool(last_draw >= starts[0]))
-
-    def during(self, chosen: Floats) -> "Cohorts":
+    def during(self, chosen: Mask) -> "Cohorts":
         return self._with(self._sums[..., chosen], self._times[:, chosen])
+
+    def of_scopes(self, positions: Sequence[int]) -> "Cohorts":
+        """The scopes at these positions, which must rise."""
+        is_all = len(positions) == self._sums.shape[1]
+        return self if is_all else self._with(self._sums[:, positions], self._times)
+
+    def reweighted(self, factors: Floats) -> "Cohorts":
+        """A copy whose labels weigh so many times as much, by class, scope and cohort."""
+        other = self._with(self._sums, self._times)
+        other.weighted, other.squared = self.weighted * factors, self.squared * factors**2
+        return other
 
     def summed(self, groups: Groups) -> "Cohorts":
         return self._with(sum_groups(self._sums, groups, 1), self._times)
@@ -102,7 +102,7 @@ class Cohorts:
         return block == layout.PREDICTIONS or self._offsets[block] > 0
 
     def block(self, block: int, *shape: int) -> Floats:
-        size, rest = int(np.prod(shape)), self._sums.shape[1:]
+        size, rest = prod(shape), self._sums.shape[1:]
         found = self._sums[self._offsets[block] :][: size if self.has(block) else 0]
         if len(found) < size:
             padded = np.zeros((size, *rest))

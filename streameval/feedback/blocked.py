@@ -4,8 +4,8 @@ import numpy as np
 
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.warnings import STANDARD_ERRORS
 
-STANDARD_ERRORS = 4  # as every scrape looks again
 LEAST_ASIDE = 0.01  # of a class's predictions; fewer are taken to turn out as the others do
 
 UNAUDITED = (

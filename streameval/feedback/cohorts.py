@@ -56,7 +56,7 @@ class CohortTable:
         self.start, self.end = cohort * self.seconds, (cohort + 1) * self.seconds
 
     def _row_of(self, cohort: int) -> int:
-        """`cohort` is in units of the first level's."""
+        """The row that holds a cohort of the first level."""
         for level in range(self.levels):
             if cohort >> level >= self.oldest[level]:
                 return level * (self.size + 1) + (cohort >> level) % (self.size + 1)
@@ -91,7 +91,7 @@ class CohortTable:
         return time >= now - margin and self.newest * self.seconds > now + 2 * margin
 
     def _rewind(self, newest: int) -> None:
-        """Cohorts that lie ahead of the clock have happened, so they move to the present."""
+        """Move the cohorts that lie ahead of the clock to the present, as they have happened."""
         self.clock.is_behind = True
         ahead = self.copy()
         self.cells = zeros(len(self.cells), "d")
@@ -130,7 +130,9 @@ class CohortTable:
     def _add_row(self, row: int, sums: Any, position: int, place: int) -> None:
         if place >= 0:
             for column in range(min(self.columns, sums.shape[0])):
-                sums[column, position, place] += self.cells[row * self.columns + column]
+                # Most sums are 0, and memory that is never written costs less.
+                if self.cells[row * self.columns + column] != 0:
+                    sums[column, position, place] += self.cells[row * self.columns + column]
 
     def widen(self, columns: int) -> None:
         if columns > self.columns:

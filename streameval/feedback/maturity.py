@@ -56,7 +56,7 @@ class Maturity:
     def follow_arrivals(self, history: Cohorts) -> None:
         """Allow for files, stalls and clumps. `history` has the whole's cohorts for all time."""
         hourly = arrivals.hourly_reports(self._sources[0], self._now)
-        self._allow_for_silence(self._sources[0], hourly, history)
+        self._allow_for_silence(hourly, history)
         if self.mean_delays[self.default_label] > SLOW_DELAY:
             self.clumping[self.default_label] = arrivals.clumping(hourly[self.default_label, 0])
         squared, weighted = (
@@ -66,10 +66,10 @@ class Maturity:
 
     def _learn(self) -> None:
         delays, *earlier = self._sources
-        parts = [self._triangle(delays, self.known_until + self._file_waits, self._now)]
+        parts = [self._triangle(delays, self.known_until + self._file_waits)]
         for each in earlier:
             until = np.full_like(self.known_until, max(each.newest))
-            parts.append(self._triangle(each, until, self._now))
+            parts.append(self._triangle(each, until))
         self._shares, self._variances = self._chain_ladder(
             *(np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
         )
@@ -78,9 +78,10 @@ class Maturity:
         self.mean_delays = self.timeout - self._areas[:, -1]
         self.median_delays = [float(np.interp(0.5, each, self._ages)) for each in self._shares]
 
-    def _allow_for_silence(self, delays: DelayTable, hourly: Floats, history: Cohorts) -> None:
+    def _allow_for_silence(self, hourly: Floats, history: Cohorts) -> None:
         """Stop a class's clock while its reports are held up, by a file or by an outage."""
-        now, until, waits = self._now, self.known_until.copy(), self._file_waits.copy()
+        now, delays = self._now, self._sources[0]
+        until, waits = self.known_until, self._file_waits
         for index in np.flatnonzero(np.array(delays.newest) > NEVER).tolist():
             newest = min(delays.newest[index], now)
             due = self._due_since(index, newest, history)
@@ -93,7 +94,6 @@ class Maturity:
             silence = now - max(delays.came_late[index], delays.came_on_time[index])
             if due >= STALL and silence > arrivals.longest_usual_silence(hourly[index, 1]):
                 self.stalls[index] = silence, due
-        self.known_until, self._file_waits = until, waits
         if (np.abs(until + waits - now) > self.mean_delays / 100).any():
             self._learn()
 
@@ -111,15 +111,15 @@ class Maturity:
         )
         return float((reports.sum() - reports[self.default_label]) * (now - then) / (then + 1))
 
-    def _triangle(self, delays: DelayTable, until: Floats, now: float) -> tuple[Floats, ...]:
+    def _triangle(self, delays: DelayTable, until: Floats) -> tuple[Floats, ...]:
         """Labels by class, cohort and bin, and each cohort's least and greatest age."""
-        sums, starts, ends = aligned(delays.table, now)
+        sums, starts, ends = aligned(delays.table, self._now)
         labels = np.zeros((len(until), len(starts), BINS))
         if delays.table.columns:
             labels = sums.reshape(len(until), BINS, -1).transpose(0, 2, 1).clip(min=0)
         bins = len(self._ages) - 1
         labels[..., bins - 1] += labels[..., bins:].sum(axis=-1)  # from a longer timeout
-        starts = np.maximum(starts, min(delays.first_prediction, now)).clip(max=ends)
+        starts = np.maximum(starts, min(delays.first_prediction, self._now)).clip(max=ends)
         return labels[..., :bins], until[:, None] - ends, until[:, None] - starts
 
     def _chain_ladder(self, labels: Floats, youngest: Floats, oldest: Floats) -> tuple[Floats, ...]:
@@ -153,14 +153,15 @@ class Maturity:
         return np.array([self.of_class(index, starts, ends, speed) for index in classes])
 
     def of_class(self, index: int, starts: Floats, ends: Floats, speed: Floats | float) -> Floats:
-        """Likewise for one class. A column of speeds gives a row for each."""
+        """What `of` gives for one class. A column of speeds gives a row for each."""
         until, wait = self.known_until[index], self._file_waits[index]
         return self._mean_shares(index, starts, ends, until, wait, speed)
 
     def _mean_shares(
         self, index: int, starts: Floats, ends: Floats, until: float, wait: float, speed: Any
     ) -> Floats:
-        """The curve includes the `wait` for a file, and the reports in the last one are past it."""
+        """By cohort, the share that is in at the time `until`."""
+        # The curve includes the `wait` for a file, and the reports in the last one are past it.
         bounds = np.array([until - ends, until - starts + 1e-3])
         ages = bounds.clip(min=0)[:, None] + wait
         within = ages.clip(max=self.timeout)
@@ -193,14 +194,12 @@ class Maturity:
         return np.asarray(self._areas[index, bins] + last_step + (ages - self.timeout).clip(min=0))
 
     def variance(self, index: int, starts: Floats, ends: Floats, expected: Floats) -> Floats:
-        """That of the logarithm of each scope's labels `expected` so far, owing to this curve."""
+        """By scope, the variance that this curve adds to the log of the labels `expected`."""
         ages = self.known_until[index] + self._file_waits[index] - (starts + ends) / 2
-        younger = (
-            expected.sum(axis=-1, keepdims=True)
-            - np.c_[np.zeros(len(expected)), expected.cumsum(axis=-1)]
-        )
         first_younger = np.searchsorted(-ages, -self._ages[1:], side="right")
-        affected = share(younger[:, first_younger], younger[:, :1])
+        older = np.c_[np.zeros(len(expected)), expected.cumsum(axis=-1)][:, first_younger]
+        total = expected.sum(axis=-1, keepdims=True)
+        affected = share(total - older, total)
         return np.asarray(affected**2 @ self._variances[index] * self.clumping[index])
 
     def of_window(self, span: float, classes: Sequence[int]) -> float:

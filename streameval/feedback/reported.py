@@ -1,11 +1,9 @@
 """Projected counts where the rare classes are reported late, and silence means the default."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, Groups, share, sum_groups
+from streameval.feedback.arrays import Cohorts, Floats, share
 from streameval.feedback.blocked import without_ids
 from streameval.feedback.maturity import Maturity
 from streameval.feedback.projection import Projected, cell_weights
@@ -16,15 +14,10 @@ MATURE = 0.85  # cohorts with so many of their reports in say the same at any su
 
 
 def project_reported(
-    cohorts: Cohorts,
-    maturity: Maturity,
-    default_label: int,
-    speeds: Speeds | None = None,
-    *,
-    sum_slices: bool = False,
+    cohorts: Cohorts, maturity: Maturity, speeds: Speeds, *, sum_slices: bool
 ) -> Projected:
-    """With `sum_slices`, the other scopes are all the slices."""
-    speeds = speeds or Speeds(*np.zeros((2, cohorts.classes, 1)))
+    """Add the reports that are still due. With `sum_slices`, the other scopes are all slices."""
+    default_label = maturity.default_label
     shares = speeds.shares(maturity, cohorts)
     labels = cohorts.matrix(layout.LABELS, layout.EXTRA_WEIGHT)
     squared = cohorts.matrix(layout.LABELS, layout.EXTRA_SQUARES)
@@ -80,20 +73,14 @@ def project_reported(
     return Projected(total, weights.clip(min=1), amounts, is_unlabelled, matured)
 
 
-def sum_reported(projected: Projected, groups: Groups) -> Projected:
-    """The sum of each group of scopes, with its maturity."""
-    assert projected.maturity is not None
-    cells = projected.cells + 1e-9
-    matured = sum_groups(cells * projected.maturity, groups), sum_groups(cells, groups)
-    return replace(projected.summed(groups), maturity=share(*matured))
-
-
 def miss_factors(cohorts: Cohorts, history: Cohorts, curve: Maturity, speeds: Speeds) -> Floats:
     """By truth: the factor by which the whole's misses would be off if their speed had changed.
 
     It is 1 unless their odds differ from the mature cohorts', and goes no further than those.
     """
     index, classes = curve.default_label, np.arange(cohorts.classes)
+    needed = [0, *np.flatnonzero(speeds.logs.any(axis=0)).tolist()]
+    cohorts, speeds = cohorts.of_scopes(needed), speeds.of_scopes(needed)
 
     def odds(of: Cohorts, shares: Floats, miss_shares: Floats) -> tuple[Floats, Floats]:
         labels = of.matrix(layout.LABELS, layout.EXTRA_WEIGHT)[:, :, 0]
@@ -130,13 +117,13 @@ def _reports_of(
     hits, flagged = labels[truth], cohorts.joined[truth]
     traffic = cohorts.joined.sum(axis=0)
     spread = share(traffic, traffic.sum(axis=-1, keepdims=True))
-    timely, evenly = ((each * shares[truth]).sum(axis=-1) for each in (flagged, spread))
-    hit_maturity = share(timely, flagged.sum(axis=-1), evenly)
+    timely, evenly = flagged * shares[truth], spread * shares[truth]
+    hit_maturity = share(timely.sum(axis=-1), flagged.sum(axis=-1), evenly.sum(axis=-1))
     seen_hits = hits.sum(axis=-1).clip(min=0)
     # A class whose predictions are all young would get more hits than it has predictions.
     all_hits = share(seen_hits, hit_maturity).clip(max=np.maximum(flagged.sum(axis=-1), seen_hits))
     # One more hit, spread over the traffic, gives the misses a measure where nothing is flagged.
-    exposure = hits + spread * shares[truth]
+    exposure = hits + evenly
     # Where hits are slower than misses, a young cohort's few hits must not stand for too many.
     slower = np.maximum(shares, shares[truth])
     discount, ratio = share(shares[truth], slower), share(shares, slower)
@@ -145,7 +132,7 @@ def _reports_of(
     counted = np.einsum("ksc,ksc->ks", labels, discount).clip(min=0)
     row = np.maximum(share(counted, maturity), labels.sum(axis=-1))
     label_weight = (np.einsum("ksc,ksc->ks", squared, discount * discount) + 1) / (counted + 1)
-    row[truth], maturity[truth], expected[truth] = all_hits, hit_maturity, flagged * shares[truth]
+    row[truth], maturity[truth], expected[truth] = all_hits, hit_maturity, timely
     errors = [
         curve.variance(k, cohorts.starts, cohorts.ends, each) for k, each in enumerate(expected)
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.arrays import Cohorts, Floats, Mask, share
 from streameval.feedback.projection import Projected, cell_weights
 from streameval.feedback.strata import Tilt, narrowed, slices_are_even
 
@@ -11,6 +11,7 @@ LABELS_PER_STRATUM = 50
 # Drawn labels differ in weight, which would bias small strata, and they follow a change of rate.
 DRAWN_LABELS_PER_STRATUM = 400
 MIN_SLICE_LABELS = 10  # of a predicted class; a slice with fewer borrows from the whole
+LEAST_UNDRAWN = 0.02  # of the predictions; a quiet cohort may lack a draw by chance
 
 
 def stratum_scales(
@@ -22,7 +23,7 @@ def stratum_scales(
     """
     so_far = seen.cumsum(axis=-1)
     last = np.maximum(so_far[..., -1:] // size - 1, 0)
-    strata = np.minimum((so_far - seen) // size, last)
+    strata = np.minimum(np.floor((so_far - seen) / size), last)  # several times as fast as //
     is_first = np.ones(strata.shape, bool)
     is_first[..., 1:] = strata[..., 1:] != strata[..., :-1]
     firsts = np.flatnonzero(is_first)
@@ -32,25 +33,45 @@ def stratum_scales(
     return np.repeat(scales, np.diff(firsts, append=strata.size)).reshape(strata.shape)
 
 
-def review_scales(cohorts: Cohorts) -> tuple[Floats, Floats]:
+def review_scales(cohorts: Cohorts) -> tuple[Floats, Mask]:
     """The scales by class, scope and cohort, and where a scope has too few labels of a class."""
-    seen = cohorts.seen.sum(axis=0)
-    weighted = cohorts.weighted.sum(axis=0) if cohorts.has(layout.EXTRA_WEIGHT) else seen
-    size = DRAWN_LABELS_PER_STRATUM if cohorts.is_drawn else LABELS_PER_STRATUM
-    scales = stratum_scales(cohorts.predictions, weighted, seen, size)
-    return scales, seen.sum(axis=-1) < MIN_SLICE_LABELS
+    if cohorts.review_scales is None:
+        seen = cohorts.seen.sum(axis=0)
+        weighted = cohorts.weighted.sum(axis=0) if cohorts.has(layout.EXTRA_WEIGHT) else seen
+        size = DRAWN_LABELS_PER_STRATUM if cohorts.is_drawn else LABELS_PER_STRATUM
+        scales = stratum_scales(cohorts.predictions, weighted, seen, size)
+        cohorts.review_scales = scales, seen.sum(axis=-1) < MIN_SLICE_LABELS
+    return cohorts.review_scales
 
 
-def project_sampled(cohorts: Cohorts, *, sum_slices: bool, tilt: Tilt | None = None) -> Projected:
-    """With `sum_slices`, the other scopes are all the slices, and the whole is their sum.
+def on_one_scale(cohorts: Cohorts, is_drawn: Mask) -> Cohorts | None:
+    """The cohorts, with the labels from outside a draw weighted by their own rate of review.
 
+    They would otherwise count for nothing beside drawn ones. None if there are too few to matter.
+    """
+    undrawn = cohorts.during(~is_drawn)
+    predictions = undrawn.predictions.sum(axis=-1)
+    is_ample = undrawn.seen.sum(axis=(0, -1)) >= MIN_SLICE_LABELS
+    least = LEAST_UNDRAWN * cohorts.predictions[:, 0].sum()
+    if not is_ample.any() or predictions[:, 0].sum() < least:
+        return None
+    factors = share(predictions, undrawn.weighted.sum(axis=(0, -1)), 1).clip(min=1)
+    factors = np.where(is_ample, factors, factors[:, :1])
+    return cohorts.reweighted(np.where(is_drawn, 1, factors[..., None]))
+
+
+def project_sampled(cohorts: Cohorts, *, sum_slices: bool, tilt: Tilt | None) -> Projected:
+    """Scale each scope's labels up to its predictions.
+
+    With `sum_slices`, the other scopes are all the slices, and the whole is their sum.
     Where a `tilt` applies, the whole is the sum of its strata of scores instead.
     """
     scales, is_scarce = review_scales(cohorts)
     predictions = cohorts.predictions.sum(axis=-1)
     seen, weighted = cohorts.seen.sum(axis=-1), cohorts.weighted.sum(axis=-1)
     # A scope with too few labels keeps those, and its other predictions turn out as the whole's do.
-    scales[is_scarce] = share(seen.sum(axis=0), weighted.sum(axis=0))[is_scarce][:, None]
+    unweighted = share(seen.sum(axis=0), weighted.sum(axis=0))
+    scales = np.where(is_scarce[..., None], unweighted[..., None], scales)
     rest = np.where(is_scarce, (predictions - seen.sum(axis=0)).clip(min=0), 0)
     pooled = weighted[..., :1].sum(axis=0)
     borrowed = share(rest, pooled)

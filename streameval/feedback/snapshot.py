@@ -16,7 +16,7 @@ Z_95 = 1.959964
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ProjectedSnapshot(Snapshot):
-    """Where no honest projection exists, it is empty, and `unknown` and `notes` say why."""
+    """A snapshot of projected counts. If there are none, `unknown` and `notes` say why."""
 
     unknown: str | None
     predictions: tuple[int, ...]
@@ -71,9 +71,8 @@ class ProjectedSnapshot(Snapshot):
 
     def _weights_against_rest(self, index: int) -> tuple[float, ...]:
         if len(self.classes) == 2:  # each outcome is one cell
-            return tuple(
-                self._weights[cell] for cell in (3 * index, 2 - index, 1 + index, 3 - 3 * index)
-            )
+            tn, fp, fn, tp = self._weights if index else self._weights[::-1]
+            return tp, fp, fn, tn
         counts, variances = (each.against_rest(index) for each in self._padded)
         return tuple(v / n for v, n in zip(variances, counts, strict=True))
 
@@ -117,5 +116,6 @@ def effective_size(confusion: Confusion, name: str) -> float:
     figure = getattr(confusion, name)
     if math.isnan(figure):
         return 0.0
-    bounds = [each for each in confusion.interval(name) if abs(each - figure) > 1e-12]
-    return min((Z_95**2 * b * (1 - b) / (figure - b) ** 2 for b in bounds), default=0.0)
+    bounds = confusion.interval(name)
+    sizes = [Z_95**2 * b * (1 - b) / (figure - b) ** 2 for b in bounds if abs(b - figure) > 1e-12]
+    return min(sizes, default=0.0)

@@ -47,15 +47,15 @@ class Speeds(NamedTuple):
         if not self.logs.any():
             return usual[:, None]
         shares = np.repeat(usual[:, None], self.logs.shape[1], axis=1)
-        reports = cohorts.matrix(layout.LABELS, layout.EXTRA_WEIGHT)
-        reports = np.delete(reports, curve.default_label, axis=0).sum(axis=(0, -1))
         for index in np.flatnonzero(self.logs.any(axis=1)).tolist():
             own = np.flatnonzero(self.logs[index])
             speeds = factor * np.exp(self.logs[index, own])[:, None]
             shares[index, own] = curve.of_class(index, cohorts.starts, cohorts.ends, speeds)
             # The whole's row stands for all the other slices meanwhile.
-            rows = np.r_[0, own]
-            joined, counts = cohorts.joined[index, rows], reports[index, rows]
+            rows = [0, *own.tolist()]
+            reports = cohorts.of_scopes(rows).matrix(layout.LABELS, layout.EXTRA_WEIGHT)[:, index]
+            counts = np.delete(reports, curve.default_label, axis=0).sum(axis=(0, -1))
+            joined = cohorts.joined[index, rows]
             for each in (joined, counts):
                 each[0] = (each[0] - each[1:].sum(axis=0)).clip(min=0)
             due = joined * report_rates(counts, joined * shares[index, rows])[:, None]

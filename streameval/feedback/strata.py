@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.arrays import Cohorts, Floats, Mask, share
 from streameval.feedback.projection import cell_weights
 
 LABELS_PER_BAND = 30
@@ -19,7 +19,7 @@ class Tilt(NamedTuple):
     cells: Floats
     weights: Floats
     """Factors, by truth first."""
-    applies: Floats
+    applies: Mask
     has_gap: bool = False
     """Whether some scores are clearly never reviewed, so that the correction falls short."""
 
@@ -27,16 +27,17 @@ class Tilt(NamedTuple):
 class Regimes(NamedTuple):
     """By cohort, how labels were chosen in a monitor that has had `review` at some time."""
 
-    is_drawn: Floats
-    is_biased: Floats
+    is_drawn: Mask
+    is_biased: Mask
     """From before a draw, when review followed the score. Its tilt can no longer be told apart."""
 
 
 def score_tilt(
     cohorts: Cohorts, positive: int, counts: Floats | None, extras: Floats | None
 ) -> Tilt | None:
-    """`counts` are by truth, side and cell of score. Where there is a draw, `extras` are its sums.
+    """The correction for labels that follow the score, if any is needed.
 
+    `counts` are by truth, side and cell of score. Where there is a draw, `extras` are its sums.
     The first of the `cohorts` is the whole, and any others are all the slices.
     """
     if counts is None and extras is None:
@@ -140,7 +141,7 @@ def narrowed(
     return np.asarray(1 + (weights - 1) * share(within + typical**2, assumed + typical**2, 1))
 
 
-def slices_are_even(cohorts: Cohorts) -> Floats:
+def slices_are_even(cohorts: Cohorts) -> Mask:
     """By predicted class, whether the slices get labels alike, allowing for the labels' weights."""
     sizes = cohorts.predictions[:, 1:].sum(axis=-1).clip(min=0)
     weighted, squared = (e[:, :, 1:].sum(axis=(0, -1)) for e in (cohorts.weighted, cohorts.squared))

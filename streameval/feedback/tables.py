@@ -31,7 +31,7 @@ class FeedbackSettings(NamedTuple):
 
 
 def window_table(span: float, step: int, clock: Clock) -> CohortTable:
-    """With room for predictions dated ahead of the clock."""
+    """The table of one window, with room for predictions dated ahead of the clock."""
     seconds = max(span / COHORTS_PER_WINDOW, 1.0)
     size = ceil((span + codes.MAX_SECONDS_AHEAD) / seconds) + 1
     return CohortTable(seconds, 1, size, step, clock)
@@ -83,7 +83,7 @@ class ScopeTables:
             table.next, following = following, table
 
     def table(self, span: float | None) -> CohortTable:
-        """A window that is not kept here is empty."""
+        """The table of a window, or of all time. One that is not kept here is empty."""
         if span is None:
             return self.history
         return self.windows.get(span) or self._new_window(span)
@@ -163,7 +163,7 @@ class FeedbackTables:
             scope.set_windows(self.spans)
 
     def delays_for(self, default_label: int) -> DelayTable:
-        """If there are none, a table that learns from the coming predictions."""
+        """The delays under a default label, or else a table that learns from now on."""
         for delays in self.delays:
             if delays.default_label == default_label:
                 return delays
@@ -225,7 +225,7 @@ class FeedbackTables:
             self._count(self._slice(REMOVED), event)
 
     def scope(self, slice_id: int) -> ScopeTables:
-        """A slice that has no predictions here is empty."""
+        """The tables of a slice, which are empty if it has no predictions here."""
         return self.scopes.get(slice_id) or self._new_scope()
 
     def _slice(self, slice_id: int) -> ScopeTables:
@@ -350,7 +350,7 @@ class FeedbackTables:
             self.scores.history.add(event.predicted_at, column, sign * event.amount)
 
     def _teach(self, delays: DelayTable, event: Event) -> None:
-        """A label that silence would have given too says nothing of how long reports take."""
+        """Count the delay of a label, unless silence would have given that label too."""
         delays.note_prediction(event.predicted_at)
         if _has_delay(event) and event.truth not in (codes.NONE, delays.default_label):
             delays.add(event, event.time, 1)

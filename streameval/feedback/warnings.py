@@ -9,15 +9,8 @@ from streameval.feedback import codes as layout
 from streameval.feedback.arrays import Floats, share
 
 WARNINGS = (
-    *("uneven_by_class", "uneven_by_score", "all_labelled", "unreviewed"),
-    *(
-        "no_hits",
-        "unaudited",
-        "unconfirmed_top",
-        "reports_stalled",
-        "report_speed",
-        "possible_fall",
-    ),
+    *("uneven_by_class", "uneven_by_score", "all_labelled", "unreviewed", "no_hits"),
+    *("unaudited", "unconfirmed_top", "reports_stalled", "report_speed", "possible_fall"),
 )
 
 # For how long labels may stay away, without `feedback` and with it, before pages and rules warn.
@@ -37,6 +30,11 @@ SCORE_IN_SLICES = (
     "often as others. The slices' figures cannot be corrected for that, and the whole's only if "
     "slices are reviewed alike. Let the monitor choose what to review, with review=, or make the "
     "review queue a `by` name."
+)
+SCORE_BESIDE_DRAW = (
+    "Review depended on the score while the monitor did not choose what to review. That cannot be "
+    "corrected beside the labels that it drew, so these figures may be far from the true ones. "
+    "Read a window in which review= did not change."
 )
 
 
@@ -65,7 +63,10 @@ def follows_score(reviews: Floats) -> bool:
 
 
 def unreviewed(draws: Floats, ages: Floats, timeout: float) -> str | None:
-    """`draws` has each side's drawn predictions, labels and delays, by cohort and oldest first."""
+    """A sentence, if drawn predictions are getting no labels.
+
+    `draws` has each side's drawn predictions, labels and delays, by cohort and oldest first.
+    """
     for side, name in enumerate(("not flagged", "flagged")):
         drawn, labelled, delays = draws[side::2, ::-1]
         wait = min(max(4 * float(share(delays.sum(), labelled.sum())), DAY), timeout)

@@ -53,7 +53,7 @@ class Baselines:
 
     @property
     def always_negative_cost(self) -> float:
-        """With several negative classes, that of always saying the cheapest of them."""
+        """The cost of always saying the negative class, or the cheapest of several."""
         positive = self._positive_for("always_negative_cost")
         totals = (self._cost_of_always(c) for c in range(len(self.actual)) if c != positive)
         return ratio(min(totals), sum(self.actual))

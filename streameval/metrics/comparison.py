@@ -11,8 +11,8 @@ from streameval.metrics.confusion import OUTCOMES, Confusion, Projection
 from streameval.metrics.costs import Costs
 from streameval.metrics.formulas import ratio
 from streameval.metrics.notes import Note
-from streameval.metrics.printout import number
-from streameval.values import printable, shown
+from streameval.metrics.printout import number, table_lines
+from streameval.values import plain, printable, shown
 
 FIGURES = ("recall", "precision", "cost")
 ALPHA = 0.05
@@ -130,9 +130,8 @@ class Comparison:
         effects = [self._effect(stratum, truth, name) for truth in (False, True)]
         # The number of predictions is known, so a label only moves outcomes between the two cells.
         if self._silence is None:
-            centre = sum(n * mean for n, (mean, _) in zip(padded, effects, strict=True)) / sum(
-                padded
-            )
+            total = sum(n * mean for n, (mean, _) in zip(padded, effects, strict=True))
+            centre = total / sum(padded)
         else:
             centre = effects[self._silence][0]
         parts = []
@@ -186,25 +185,23 @@ class Comparison:
 
         def figure(name: str) -> dict[str, Any]:
             return {
-                "candidate": _known(getattr(self.candidate, name)),
-                "baseline": _known(getattr(self.baseline, name)),
-                "difference": _known(self.difference(name)),
-                "interval": [_known(each) for each in self.interval(name)],
+                "candidate": plain(getattr(self.candidate, name)),
+                "baseline": plain(getattr(self.baseline, name)),
+                "difference": plain(self.difference(name)),
+                "interval": plain(self.interval(name)),
                 "verdict": self.verdict(name),
             }
 
         return {
             "candidate": self.candidate_name,
             "baseline": self.baseline_name,
-            "disagreement": _known(self.disagreement),
+            "disagreement": plain(self.disagreement),
             **{name: figure(name) for name in self.figures},
             "notes": list(map(str, self.notes)),
         }
 
     def __repr__(self) -> str:
-        rows = [list(map(printable, row)) for row in self.rows()]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+        lines = table_lines([list(map(printable, row)) for row in self.rows()])
         return "\n".join([*lines, "", *map(printable, [self.summary, *self.notes])])
 
 
@@ -232,10 +229,6 @@ def _half_width(parts: Sequence[tuple[float, float]]) -> float:
 
 def _signed(value: float) -> str:
     return f"{'+' if value > 0 else ''}{number(value)}"
-
-
-def _known(value: float) -> float | None:
-    return None if math.isnan(value) else value
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -99,8 +99,7 @@ class _Cells(Generic[Count]):
 
     @property
     def cost(self) -> float:
-        exact = self._exact
-        return ratio(self.total_cost, exact.n)
+        return ratio(self.total_cost, self._exact.n)
 
 
 class Estimate(_Cells[float]):
@@ -128,15 +127,19 @@ class Projection(_Cells[float]):
     """The misses may well be so many times `fn`, so intervals reach that far too."""
 
     def interval(self, name: str, confidence: float, factor: float) -> tuple[float, float]:
-        """If each miss stood for `factor` times as many."""
-        counts = {each: getattr(self, each) for each in OUTCOMES} | {"fn": self.fn * factor}
-        weights = dict(zip(OUTCOMES, self.weights, strict=True))
-        weights["fn"] *= factor
-        sides = [
-            ([counts[e] for e in side], [weights[e] for e in side]) for side in PROPORTIONS[name]
-        ]
-        successes, failures = ((sum(side[0]), pooled_weight(*side)) for side in sides)
-        return weighted_wilson(successes, failures, confidence)
+        """A proportion's interval, if each miss stood for `factor` times as many."""
+        tp, fp, fn, tn = self.weights
+        cells = {"tp": (self.tp, tp), "fp": (self.fp, fp), "tn": (self.tn, tn)}
+        cells["fn"] = self.fn * factor, fn * factor
+
+        def pooled(side: tuple[str, ...]) -> tuple[float, float]:
+            if len(side) == 1:
+                return cells[side[0]]
+            counts, weights = zip(*map(cells.__getitem__, side), strict=True)
+            return sum(counts), pooled_weight(counts, weights)
+
+        successes, failures = PROPORTIONS[name]
+        return weighted_wilson(pooled(successes), pooled(failures), confidence)
 
 
 @dataclass(frozen=True, kw_only=True)

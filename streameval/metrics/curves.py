@@ -84,7 +84,7 @@ class ScoreHistogram:
 
     @property
     def average_precision(self) -> float:
-        """Its mean over every order that the outcomes within each bin could have."""
+        """The average precision, as a mean over every order of the outcomes within each bin."""
         used = self._counts[1] > 0
         negatives, positives = self._counts[:, used].astype(np.float64)
         size = negatives + positives
@@ -98,7 +98,7 @@ class ScoreHistogram:
 
     @property
     def calibration_error(self) -> float:
-        """Each score is taken to be in the middle of its bin, and so is off by at most 0.005."""
+        """The calibration error, with each score at its bin's middle, and so off by up to 0.005."""
         middles = (self._thresholds + np.r_[1, self._thresholds[:-1]]) / 2
         tenths = np.searchsorted(np.arange(1, 10) / 10, self._thresholds, side="right")
         gaps = np.bincount(tenths, self._counts.sum(axis=0) * middles - self._counts[1])

@@ -14,13 +14,19 @@ from streameval.metrics.formulas import mean, ratio
 
 
 class Matrix:
-    """`cells` holds a row for each truth in turn. Sums of integers stay exact."""
+    """A matrix and its totals, from `cells` with a row for each truth. Integers stay exact."""
 
     def __init__(self, cells: Sequence[float]) -> None:
         self.cells = cells
         self.width = width = math.isqrt(len(cells))
-        self.actual = tuple([sum(cells[row * width : (row + 1) * width]) for row in range(width)])
-        self.predicted = tuple([sum(cells[column::width]) for column in range(width)])
+        self.actual: Sequence[float]
+        self.predicted: Sequence[float]
+        if width == 2:  # a scrape makes thousands of these
+            a, b, c, d = cells
+            self.actual, self.predicted = (a + b, c + d), (a + c, b + d)
+        else:
+            self.actual = tuple(sum(cells[i * width : (i + 1) * width]) for i in range(width))
+            self.predicted = tuple(sum(cells[i::width]) for i in range(width))
         self.correct = sum(cells[:: width + 1])
         self.total = sum(self.actual)
 

@@ -37,7 +37,7 @@ def on_resolution(scores: ScoreHistogram) -> Iterator[Note]:
 
 
 def on_contradiction(scores: ScoreHistogram, counts: Estimate) -> Iterator[Note]:
-    """Predictions that come from any threshold on the scores are the highest of them."""
+    """A note if the predictions find far more than any threshold on the scores could."""
     if not counts.n or not math.isclose(scores.n, counts.n, rel_tol=0.01):
         return
     flagged = counts.tp + counts.fp

@@ -21,7 +21,11 @@ class Figure(NamedTuple):
 def matrix_lines(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> list[str]:
     if len(names) > MAX_PRINTED_CLASSES:
         return [f"({len(names)} classes: see .matrix)"]
-    rows = _matrix_rows(matrix, names)
+    return table_lines(_matrix_rows(matrix, names))
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The rows in columns, with the first aligned left and the others right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 

@@ -278,7 +278,7 @@ class Snapshot:
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def _repr_html_(self) -> str:
-        """A notebook shows this."""
+        """The printout as HTML, for a notebook."""
         matrix, figures = self._rows(), list(self._figures())
         return as_html(self._heading(), matrix, self._task.names, figures, self.notes)
 
@@ -319,7 +319,7 @@ class Snapshot:
             yield Figure("ROC AUC", self.roc_auc, [("random", 0.5)])
 
     def _rearranged(self, order: Sequence[int], task: Task) -> Self:
-        """With the class at each of these positions in turn. One past the end has no counts."""
+        """A copy with its classes in this order. A position past the end has no counts."""
         return replace(self, _task=task, **self._moved(vars(self), order))
 
     def _moved(self, fields: Mapping[str, Any], order: Sequence[int]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from streameval.metrics.costs import Costs
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """Classes are referred to by their position in `classes`."""
+    """The classes, costs and threshold. A class is referred to by its position in `classes`."""
 
     classes: tuple[Hashable, ...]
     names: tuple[str, ...]

@@ -14,7 +14,7 @@ NO_MATRIX = "with over 20 classes, history keeps each one's totals, and no matri
 
 
 class ClassTotals(Matrix):
-    """From each class's hits, then each one's misses, and then each one's false alarms."""
+    """A matrix's totals, from each class's hits, then its misses, and then its false alarms."""
 
     def __init__(self, totals: Sequence[float]) -> None:
         self.width = width = len(totals) // 3
@@ -33,7 +33,7 @@ class ClassTotals(Matrix):
 
 @dataclass(frozen=True, repr=False)
 class TotalsSnapshot(Snapshot):
-    """`_cells` and `_amounts` are laid out for `ClassTotals`."""
+    """A snapshot whose `_cells` and `_amounts` are laid out for `ClassTotals`."""
 
     @property
     def matrix(self) -> NoReturn:

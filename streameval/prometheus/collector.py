@@ -6,7 +6,6 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import product
 from typing import TYPE_CHECKING
 
 import prometheus_client
@@ -18,6 +17,7 @@ from prometheus_client.samples import Sample
 from streameval.errors import Reason, logger
 from streameval.prometheus.handler import ImpatientHandler
 from streameval.prometheus.names import METRICS
+from streameval.reading.reader import Reader
 from streameval.reading.view import View
 
 if TYPE_CHECKING:
@@ -34,32 +34,40 @@ class MonitorCollector(Collector):
         return _families().values()
 
     def collect(self) -> Iterable[Family]:
-        from streameval.prometheus.samples import count_samples, health_samples
-
-        families = _families()
-        deadline = time.monotonic() + SCRAPE_WAIT
-        views = list(self._views())
-        _refresh(views, deadline)
-        changed = []
+        families, views, changed = _families(), list(self._views()), []
+        seconds_left = _refresh(views, SCRAPE_WAIT)
         for view in views:
+            reader = None
             with _shielded(view):
-                changed += [view] * view.reader.alarm_reader.judge()
-        _refresh(changed, deadline)
-        for view, samples in product(views, (count_samples, health_samples)):
-            with _shielded(view):
-                for family, name, labels, value in samples(view.reader):
-                    families[family].samples.append(Sample(name, labels, float(value)))
+                reader = view.reader.pinned()
+                if reader.judge():  # the change must first come back from the store
+                    changed.append(view)
+                    continue
+            _add_samples(families, view, reader)
+        _refresh(changed, seconds_left)
+        for view in changed:
+            _add_samples(families, view, None)
         return [family for family in families.values() if family.samples]
 
 
-def _refresh(views: list[View], deadline: float) -> None:
-    """Every store is asked before any is waited for."""
-    waits = []
+def _add_samples(families: dict[str, Family], view: View, reader: Reader | None) -> None:
+    from streameval.prometheus.samples import count_samples, health_samples
+
+    for samples in (count_samples, health_samples):
+        with _shielded(view):
+            for family, name, labels, value in samples(reader or view.reader):
+                families[family].samples.append(Sample(name, labels, float(value)))
+
+
+def _refresh(views: list[View], seconds: float) -> float:
+    """Ask every store for news, and only then wait for them. Returns the seconds left."""
+    deadline, waits = time.monotonic() + seconds, []
     for view in views:
         with _shielded(view):
             waits.append(view.refresh())
     for wait in waits:
         wait(deadline - time.monotonic())
+    return deadline - time.monotonic()
 
 
 @contextmanager
@@ -140,7 +148,7 @@ def add_status_page(
     views: Callable[[], Iterable[View]],
     troubles: Callable[[], Mapping[str | None, str]] = dict,
 ) -> None:
-    """`troubles` says why a monitor, or with None the whole store, cannot be read."""
+    """Serve /status too. `troubles` says why a monitor, or with None the store, is unreadable."""
     from streameval.report.web import StatusApp
 
     app = server.get_app()

@@ -78,7 +78,7 @@ def size(count: Count, window: Grouping) -> Query:
 
 
 def accuracy(count: Count, matrix: Query, window: Grouping) -> Query:
-    """From the diagonal of `matrix`, or from tp and tn where two classes export no matrix."""
+    """Accuracy, from the diagonal of `matrix`, or from tp and tn, as two classes export none."""
     rows = window.keeping("truth")
     diagonal = copy_label(rows.sum(matrix), "truth", to="predicted")
     correct = window.sum(matrix.and_(diagonal, on=rows.keeping("predicted").labels))

@@ -39,7 +39,7 @@ def health_samples(reader: Reader) -> Samples:
 
 
 def count_samples(reader: Reader) -> Samples:
-    """Undefined figures are left out."""
+    """The samples of a monitor's counts, without the figures that are undefined."""
     common = _common_labels(reader)
     windows = (ALL_TIME, *reader.windows)
     for scope in reader.scopes([codes.WHOLE, *reader.slice_values()], windows):
@@ -131,7 +131,7 @@ def _unsliced_figures(snapshot: Snapshot, task: Task) -> Figures:
 
 
 def _matrix_figures(snapshot: Snapshot, task: Task) -> Figures:
-    """Of a large matrix: its diagonal, its largest confusions, and the rest of each row as one."""
+    """The matrix or, if it is large, its diagonal, its largest confusions and each row's rest."""
     matrix = snapshot.matrix
     is_exported = np.full(matrix.shape, len(matrix) <= MAX_CLASSES_WITH_EMPTY_CELLS) | (matrix > 0)
     if np.count_nonzero(matrix) > MAX_CONFUSIONS + len(matrix):

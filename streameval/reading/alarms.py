@@ -28,7 +28,7 @@ class AlarmReader:
         self._closed: dict[int, tuple[Episode, Incident]] = {}  # by the episode's id
 
     def _alarms(self) -> list[Alarm]:
-        """The caller holds the lock."""
+        """The alarms of these terms. The caller holds the lock."""
         return list(filter(None, map(self._state().alarms.by_settings.get, self._terms.alarms)))
 
     def judge(self) -> bool:
@@ -36,7 +36,7 @@ class AlarmReader:
         return False
 
     def states(self, slice_ids: Sequence[int]) -> AlarmStates:
-        """Of some slices together: open if any is. The caller holds the lock."""
+        """The states of some slices together: open if any is. The caller holds the lock."""
         found: AlarmStates = {each.figure: {} for each in self._terms.alarms}
         for alarm in self._alarms():
             first, *others = (self._states(alarm, each) for each in slice_ids)
@@ -48,7 +48,7 @@ class AlarmReader:
         return alarm.test.states(slice_id, self._watched)
 
     def episodes(self) -> list[tuple[Alarm, Episode]]:
-        """Newest first."""
+        """Every episode with its alarm, newest first."""
         with self._state().lock:
             found = [(alarm, each) for alarm in self._alarms() for each in alarm.episodes()]
         found.sort(key=lambda each: -inf if isnan(each[1].opened) else each[1].opened)
@@ -69,7 +69,7 @@ class AlarmReader:
         return [incident for _, incident in found]
 
     def incident_of(self, notice: Notice) -> "Incident | None":
-        """Unless it is no longer on record."""
+        """The incident that made a notice, if it is still on record."""
         wanted = notice.figure, notice.slice_id, notice.class_index, notice.opened
         for alarm, each in self.episodes():
             if (alarm.settings.figure, *each.key, each.opened) == wanted:
@@ -94,7 +94,7 @@ class AlarmReader:
         )
 
     def diagnose(self) -> "Diagnosis | None":
-        """Of the latest fall in recall. An open one comes first, and then the whole's."""
+        """Explain the latest fall in recall. An open one comes first, and then the whole's."""
         found = [each for each in self.episodes() if isinstance(each[0].settings, RecallDrop)]
         if not found:
             return None
@@ -110,7 +110,7 @@ class AlarmReader:
         return self._diagnosis(latest, self._falls(alarm, episodes))
 
     def _falls(self, alarm: Alarm, episodes: Sequence[Episode]) -> dict[int, Fall]:
-        """By slice id."""
+        """The fall of each episode, by slice id."""
         with self._state().lock:
             return {
                 each.slice_id: (alarm.test.fall(*each.key) if each.closed is None else each.fall)

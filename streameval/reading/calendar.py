@@ -11,7 +11,7 @@ import numpy as np
 from streameval.counts.calendar import DAY, MAX_MATRIX_CLASSES, parts_of
 from streameval.counts.state import MonitorState
 from streameval.durations import format_instant
-from streameval.feedback.arrays import Floats, share
+from streameval.feedback.arrays import Floats, rounded, share
 from streameval.feedback.snapshot import ProjectedSnapshot
 from streameval.feedback.warnings import uneven_by_class
 from streameval.metrics.notes import Note
@@ -33,7 +33,10 @@ Project = Callable[[float, float], ProjectedSnapshot | None]
 
 
 class CalendarReader:
-    """`project` is given under `feedback`. `order` lists the classes' stored positions."""
+    """Makes a snapshot of each period, with `project` under `feedback`.
+
+    `order` lists the classes' stored positions.
+    """
 
     def __init__(
         self, task: Task, order: list[int], project: Project | None, default_label: int
@@ -42,7 +45,7 @@ class CalendarReader:
         self._project, self._default_label = project, default_label
 
     def periods(self, state: MonitorState, every: str, said: list[Note]) -> dict[date, Snapshot]:
-        """Every snapshot has the notes in `said`."""
+        """The snapshots by their first day. Each has the notes in `said`."""
         if not isinstance(every, str) or every not in STARTS:
             raise ValueError(f"every must be 'day', 'week' or 'month', not {shown(every)}")
         with state.lock:
@@ -80,7 +83,7 @@ class CalendarReader:
         has_matrix = len(predictions) <= MAX_MATRIX_CLASSES
         predictions = self._in_order(predictions, 1)
         if has_matrix:
-            cells, amounts = (self._matrix(each) for each in (cells, amounts))
+            cells, amounts = (self._in_order(_square(each), 2) for each in (cells, amounts))
             labelled = cells.sum(axis=0)
         else:
             cells, amounts = (self._in_order(each.reshape(3, -1), 1) for each in (cells, amounts))
@@ -106,18 +109,11 @@ class CalendarReader:
         return kind(_notes=tuple(notes), **common, **counted)
 
     def _in_order(self, values: Floats, axes: int) -> Floats:
-        """Along the last `axes`. A class that the store has yet to gain has zeros."""
+        """Reorder the last `axes`. A class that the store has yet to gain has zeros."""
         for axis in range(values.ndim - axes, values.ndim):
             widths = [(0, len(self._order) * (each == axis)) for each in range(values.ndim)]
             values = np.pad(values, widths).take(self._order, axis)
         return values
-
-    def _matrix(self, cells: Any) -> Floats:
-        return self._in_order(self._square(cells), 2)
-
-    @staticmethod
-    def _square(cells: Any) -> Floats:
-        return np.array(cells, np.float64).reshape(isqrt(len(cells)), -1)
 
     def _projected(
         self,
@@ -128,8 +124,9 @@ class CalendarReader:
         notes: list[Note],
         is_split: bool,
     ) -> ProjectedSnapshot:
-        """Cohorts do not end at midnight, so a label here stands for as many as one of theirs.
+        """A period's counts, scaled as those of the cohorts that overlap it, which are `basis`.
 
+        Cohorts do not end at midnight, so a label here stands for as many as one of theirs.
         That fails in a period that `is_split` by the start of `feedback`, so only theirs count.
         """
         basis = basis._rearranged(self._order.tolist(), self._task)
@@ -146,7 +143,7 @@ class CalendarReader:
             return made
 
         def scaled(own: Any, theirs: Any, projected: Any) -> Floats:
-            own, theirs, projected = map(self._square, (own, theirs, projected))
+            own, theirs, projected = map(_square, (own, theirs, projected))
             by_traffic = projected * share(predictions, np.array(basis.predictions, np.float64))
             by_labels = own * share(projected, theirs)
             return np.asarray(
@@ -158,24 +155,27 @@ class CalendarReader:
         if basis._amounts is not None:
             own = counted.get("_amounts", [0] * len(predictions) ** 2)
             amounts = scaled(own, basis.observed._amounts, basis._amounts)
-        like_basis = self._square(basis._unrounded)
+        like_basis = _square(basis._unrounded)
         is_silent = (self._order == self._default_label)[:, None]
         if is_silent.any():
             reported = cells * ~is_silent
             cells = reported + is_silent * (predictions - reported.sum(axis=0)).clip(min=0)
             if amounts is not None:  # silence has no amounts here, so it takes the cohorts' mean
-                mean = share(self._square(basis._amounts), like_basis)
+                mean = share(_square(basis._amounts), like_basis)
                 amounts = np.where(is_silent, cells * mean, amounts)
         cells = np.where(cells.sum(axis=0) > 0, cells, like_basis)
         fit = share(predictions, cells.sum(axis=0))
         cells = cells * fit
-        rounded = np.diff(cells.cumsum(axis=0).round(), axis=0, prepend=0)
         return replace(
             made,
-            _cells=tuple(rounded.astype(int).ravel().tolist()),
+            _cells=tuple(rounded(cells).astype(int).ravel().tolist()),
             _unrounded=cells.ravel().tolist(),
             _amounts=None if amounts is None else (amounts * fit).ravel().tolist(),
         )
+
+
+def _square(cells: Any) -> Floats:
+    return np.array(cells, np.float64).reshape(isqrt(len(cells)), -1)
 
 
 def _before_feedback(switched_at: float) -> Note:

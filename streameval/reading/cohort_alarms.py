@@ -2,26 +2,22 @@
 
 import time
 from collections.abc import Callable, Sequence
-from itertools import product
 from math import inf, isnan
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from streameval import codes
 from streameval.alarms.alarm import Alarm
 from streameval.alarms.cohorts.judgement import Judgement, splits
 from streameval.alarms.cohorts.records import CohortTest, Opening
-from streameval.alarms.cohorts.reported import ReportedLabelling
-from streameval.alarms.cohorts.trials import Labelling
 from streameval.alarms.falls import AlarmState, Episode, Fall
 from streameval.alarms.kinds import AlarmSettings
 from streameval.backends.backend import Backend
 from streameval.backends.terms import Terms
 from streameval.counts.state import MonitorState
-from streameval.feedback.arrays import Cohorts
 from streameval.feedback.tables import REMOVED
 from streameval.reading.alarms import AlarmReader
 from streameval.reading.moment import Moment
-from streameval.reading.reports import ReportedMoment, moment_of
+from streameval.reading.reports import moment_of
 
 JUDGE_EVERY = 60  # seconds, even if nothing has been recorded, as cohorts mature
 MANY_SLICES = 50  # with more, a judgement is too slow to repeat for every read
@@ -53,12 +49,18 @@ class CohortAlarmReader(AlarmReader):
         self._doubted: dict[AlarmSettings, list[tuple[int, int]]] = {}
 
     def warnings(self) -> dict[str, str]:
-        """As of the last judgement."""
+        """The warning of a possible fall, if the last judgement held one back."""
         slice_ids = [slice_id for keys in self._doubted.values() for slice_id, _ in keys]
         where = "" if codes.WHOLE in slice_ids else " in a slice"
         return {"possible_fall": POSSIBLE_FALL.format(where)} if slice_ids else {}
 
+    def new_moment(self) -> Moment:
+        return moment_of(self._state(), self._feedback)
+
     def judge(self) -> bool:
+        return self.judge_at(self.new_moment)
+
+    def judge_at(self, get_moment: Callable[[], Moment]) -> bool:
         state, last, started = self._state(), self._last, time.monotonic()
         with state.lock:
             tests = [alarm.cohort.copy() for alarm in self._alarms() if alarm.cohort]
@@ -69,7 +71,7 @@ class CohortAlarmReader(AlarmReader):
         is_recent = abs(state.clock.read() - last.time) < JUDGE_EVERY and decided == last.tests
         if is_recent and (counts == last.counts or started < last.rest_until):
             return False
-        moment = moment_of(state, self._feedback)
+        moment = get_moment()
         commands = [command for test in tests for command in self._judge(test, moment)]
         if not self._backend.status().up:  # its news is old, and its commands would pile up
             return False
@@ -80,43 +82,33 @@ class CohortAlarmReader(AlarmReader):
         return bool(commands)
 
     def _judge(self, test: CohortTest, moment: Moment) -> list[dict[str, Any]]:
-        alarm, references, commands = test.settings, {}, []
-        doubted = []
-        is_unaudited = isinstance(moment, ReportedMoment) and moment.is_unaudited
-        if moment.obstacle() is None and not is_unaudited:
-            slice_ids = moment.slice_ids if alarm.per_slice else []
-            labelling, cohorts = _labelling(moment, slice_ids)
-            if labelling.has_labels:
-                keys = [(key, i) for i, key in product(self._watched, [codes.WHOLE, *slice_ids])]
-                trials = labelling.trials(alarm.figure, self._watched, moment.now)
-                is_late = isinstance(labelling, ReportedLabelling) and alarm.figure == "recall"
-                reports = cast(ReportedLabelling, labelling) if is_late else None
-                judgement = Judgement(test, keys, trials, cohorts, moment.now, reports)
-                pairs = zip(keys, judgement.references.tolist(), strict=True)
-                references = {key: reference for key, reference in pairs if not isnan(reference)}
-                changes = [each for each in judgement.changes() if each[0][0] != REMOVED]
-                doubted = [each for each in judgement.doubted if each[0] != REMOVED]
-                ended = [each for each in changes if each[1].closed_at is not None]
-                falls = _falls(test, moment, ended)
-                for key, opening in changes:
-                    more = {"fall": falls[key].dump()} if key in falls else {}
-                    commands.append(test.command(moment.now, key, opening=opening, **more))
+        alarm, references, doubted, commands = test.settings, {}, [], []
+        slice_ids = moment.slice_ids if alarm.per_slice else []
+        if moment.can_judge and (labelling := moment.labelling(slice_ids)).has_labels:
+            scopes = [codes.WHOLE, *slice_ids]
+            judgement = Judgement(test, self._watched, scopes, labelling, moment.now)
+            pairs = zip(judgement.keys, judgement.references.tolist(), strict=True)
+            references = {key: reference for key, reference in pairs if not isnan(reference)}
+            changes = [each for each in judgement.changes() if each[0][0] != REMOVED]
+            doubted = [each for each in judgement.doubted if each[0] != REMOVED]
+            ended = [each for each in changes if each[1].closed_at is not None]
+            falls = _falls(test, moment, ended)
+            for key, opening in changes:
+                more = {"fall": falls[key].dump()} if key in falls else {}
+                commands.append(test.command(moment.now, key, opening=opening, **more))
         self._references[alarm], self._doubted[alarm] = references, doubted
         if not test.is_running and (references or not self._has_predecessor(alarm, moment)):
             commands.append(test.command(moment.now))
         return commands
 
     def _has_predecessor(self, alarm: AlarmSettings, moment: Moment) -> bool:
-        had_one = alarm.figure in [
-            each.figure for each in self._state().plan.alarms.without_feedback
-        ]
+        earlier = self._state().plan.alarms.without_feedback
+        had_one = any(each.figure == alarm.figure for each in earlier)
         return had_one or moment.now - (moment.tables.switched_at or moment.now) > SETTINGS_KEPT
 
     def _states(self, alarm: Alarm, slice_id: int) -> dict[int, AlarmState]:
-        states, references = (
-            super()._states(alarm, slice_id),
-            self._references.get(alarm.settings, {}),
-        )
+        states = super()._states(alarm, slice_id)
+        references = self._references.get(alarm.settings, {})
         for index, each in states.items() if alarm.is_projected else ():
             states[index] = each._replace(
                 reference=references.get((slice_id, index), each.reference),
@@ -125,7 +117,7 @@ class CohortAlarmReader(AlarmReader):
         return states
 
     def _falls(self, alarm: Alarm, episodes: Sequence[Episode]) -> dict[int, Fall]:
-        """Those that were not kept as they closed are worked out from the cohorts."""
+        """The falls by slice id. Those that were not kept are worked out from the cohorts."""
         with self._state().lock:
             test = alarm.cohort.copy() if alarm.cohort and alarm.is_projected else None
         found = super()._falls(alarm, episodes)
@@ -138,20 +130,8 @@ class CohortAlarmReader(AlarmReader):
             for opening in test.records[each.key].history
             if opening.since == each.since or opening.closed_at is each.closed is None
         ]
-        falls = _falls(test, moment_of(self._state(), self._feedback), wanted) if wanted else {}
+        falls = _falls(test, self.new_moment(), wanted) if wanted else {}
         return found | {slice_id: fall for (slice_id, _), fall in falls.items()}
-
-
-def _labelling(moment: Moment, slice_ids: Sequence[int]) -> tuple[Labelling, Cohorts]:
-    """Over all time, of the whole and then of all the slices or none."""
-    if not isinstance(moment, ReportedMoment):
-        cohorts = moment.cohorts(None, moment.slice_ids)
-        choice = moment.regimes() or moment.tilt(None)
-        return Labelling.sampled(cohorts, 1 + len(slice_ids), moment.positive, choice), cohorts
-    loaded = slice_ids or moment.needed_slices
-    cohorts, speeds = moment.cohorts(None, loaded), moment.speeds(loaded)
-    scopes = 1 + len(slice_ids)
-    return ReportedLabelling(cohorts, scopes, moment.curve, speeds, moment.has_all_slices), cohorts
 
 
 def _falls(
@@ -159,8 +139,8 @@ def _falls(
 ) -> dict[tuple[int, int], Fall]:
     if not openings:
         return {}
-    labelling, cohorts = _labelling(moment, moment.slice_ids)
-    middles, falls = (cohorts.starts + cohorts.ends) / 2, {}
+    labelling = moment.labelling(moment.slice_ids)
+    middles, falls = (labelling.cohorts.starts + labelling.cohorts.ends) / 2, {}
     rows = {key: row for row, key in enumerate([codes.WHOLE, *moment.slice_ids])}
     indexes = {index for (_, index), _ in openings}
     trials = {i: labelling.trials(test.settings.figure, [i], moment.now) for i in indexes}

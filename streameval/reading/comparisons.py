@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,19 @@ from streameval.counts.windows import ALL_TIME, Window
 from streameval.durations import format_instant
 from streameval.feedback import blocked
 from streameval.feedback.arrays import Cohorts, Floats, share
-from streameval.feedback.tables import FeedbackTables
+from streameval.feedback.tables import FeedbackSettings, FeedbackTables
 from streameval.feedback.warnings import STANDARD_ERRORS, WARNINGS
 from streameval.inputs.scalars import slice_text
 from streameval.metrics.comparison import Cell, Comparison, Stratum, confusion_of, outcome_of
 from streameval.metrics.confusion import OUTCOMES, Confusion
 from streameval.metrics.notes import Note
 from streameval.metrics.snapshot import Snapshot
+from streameval.reading.notes import unread_note
 from streameval.reading.reader import Reader
 from streameval.values import shown
 
 if TYPE_CHECKING:
     from streameval.feedback.snapshot import ProjectedSnapshot
-    from streameval.reading.projected import ProjectedReader
 
 LIVE = "live"
 SIDES = (False, True)
@@ -54,6 +54,7 @@ NO_SPREAD = Note(
     "amounts_spread",
     "The cost has no interval, as it depends on amounts, and slices do not keep their spread.",
 )
+MANY_CLASSES = Note("classes", "A shadow needs two classes, and there are now more.")
 MANY_SLICES = Note(
     "many_slices",
     f"Past the first {MAX_GROUPS} slices, this comparison assumes one rate of review for all.",
@@ -80,20 +81,18 @@ def of_shadow(reader: Reader) -> Comparison | None:
         is_crowded = counts is not None and len(counts.groups) >= MAX_GROUPS
     predictions, feedback, notes = sums[0, 2], reader.profile.feedback, []
     if unread := reader.backend.unread_reason():
-        found = Finding((), [Note("unread", f"Nothing is known, as {unread}.")])
+        found = Finding((), [unread_note(unread)])
     elif len(reader.task.classes) > 2:
-        found = Finding(
-            (), [Note("classes", "A shadow needs two classes, and there are now more.")]
-        )
+        found = Finding((), [MANY_CLASSES])
     elif not predictions.any():
         found = Finding((), [Note("no_shadow", f"No prediction has come with shadow {name!r}.")])
     elif feedback is None:
         found = _counted(sums)
     elif feedback.kind == "sampled":
-        found = _reviewed(reader, [_projected(reader, each) for each in sides], sums)
+        found = _reviewed(reader, [_projected(reader, feedback, each) for each in sides], sums)
         notes = [MANY_SLICES] if is_crowded else []
     else:
-        found = _reported(reader, _projected(reader, pooled), sums)
+        found = _reported(reader, _projected(reader, feedback, pooled), sums)
     if found.strata and feedback is not None:
         notes += _later_start(sides[0] if feedback.kind == "sampled" else pooled)
     doubts = found.doubts
@@ -124,22 +123,26 @@ def _later_start(tables: FeedbackTables | None) -> list[Note]:
     return [Note("before_feedback", text)]
 
 
-def _projected(reader: Reader, tables: FeedbackTables | None) -> "ProjectedSnapshot":
+def _projected(
+    reader: Reader, feedback: FeedbackSettings, tables: FeedbackTables | None
+) -> "ProjectedSnapshot":
     """All time in a comparison's tables. Under "sampled", its notes have their own warnings."""
-    reader = cast("ProjectedReader", reader)
-    moment = reader._moment()
-    moment.narrow_to(tables or FeedbackTables(2, moment.positive, reader.state.clock, None))
-    cohorts = moment.cohorts(None, moment.slice_ids)
-    found = reader._warnings(moment) if moment.maturity is None else reader.warnings()
-    if moment.maturity is not None and reader.by and _has_blocked(reader, cohorts):
-        found = {SET_ASIDE.kind: str(SET_ASIDE)} | found
-    projected = reader._project(moment, ALL_TIME, cohorts, moment.slice_ids, True, True)
-    return projected.snapshot(0, tuple(_doubts(found)), alarm_open=False)
+    from streameval.reading.projected_window import ProjectedWindow  # few monitors need all this
+    from streameval.reading.reports import moment_of
+
+    moment = moment_of(reader.state, feedback)
+    moment.read(tables or FeedbackTables(2, moment.positive, reader.state.clock, None))
+    found = moment.warnings(reader.task) if feedback.kind == "sampled" else reader.warnings()
+    doubts = _doubts(found)
+    if feedback.kind == "reported" and reader.by:
+        doubts = [SET_ASIDE] * _has_blocked(moment.cohorts(None, []), feedback) + doubts
+    projected = ProjectedWindow(reader.task, ALL_TIME, moment, moment.slice_ids, True)
+    return projected.snapshot(0, tuple(doubts))
 
 
-def _has_blocked(reader: "ProjectedReader", cohorts: Cohorts) -> bool:
+def _has_blocked(cohorts: Cohorts, feedback: FeedbackSettings) -> bool:
     """Whether flagged predictions come without ids. Only their slice says what they are like."""
-    flagged = 1 - reader.feedback.default_label
+    flagged = 1 - feedback.default_label
     aside = blocked.without_ids(cohorts)[flagged, 0]
     return bool(aside > blocked.LEAST_ASIDE * cohorts.predictions[flagged, 0].sum())
 
@@ -158,7 +161,7 @@ def _counted(sums: Floats) -> Finding:
 
 
 def _reviewed(reader: Reader, sides: "list[ProjectedSnapshot]", sums: Floats) -> Finding:
-    """Each pair of predictions may have its own rate of review, so each is projected apart."""
+    """Project each pair of predictions apart, as each may have its own rate of review."""
     if any(each.unknown for each in sides):
         return Finding((), [_unlabelled(sums)])
     cells = np.stack([_cells(reader, each) for each in sides], axis=-1)
@@ -181,7 +184,7 @@ def _unlabelled(sums: Floats) -> Note:
 
 
 def _reported(reader: Reader, whole: "ProjectedSnapshot", sums: Floats) -> Finding:
-    """Delays follow the live model alone, so its projected reports are shared out as they came."""
+    """Share out the live model's projected reports as they came, since delays follow it alone."""
     if whole.unknown:
         return Finding((), whole.notes[:1])
     outcomes, weights, amounts = _cells(reader, whole)[..., None]
@@ -200,7 +203,7 @@ def _reported(reader: Reader, whole: "ProjectedSnapshot", sums: Floats) -> Findi
 
 
 def _strata(outcomes: Floats, weights: Floats, amounts: Floats, sums: Floats) -> list[Stratum]:
-    """Each array is by truth, live model and shadow."""
+    """The strata of arrays that are by truth, live model and shadow."""
     labels, squares = sums[0, :2], sums[2, :2]
     # A few labels seldom show how large an amount can be, so a cell goes by its truth's too.
     overall = share(sums[2, 2].sum(), sums[0, 2].sum())
@@ -228,7 +231,7 @@ def _cells(reader: Reader, snapshot: Snapshot) -> Floats:
 
 
 def of_slices(reader: Reader, candidate: object, baseline: object, window: Window) -> Comparison:
-    """Each side is the sum of the slices that have its values."""
+    """Compare two parts of the traffic, each the sum of the slices that have its values."""
     if reader.task.positive is None:
         raise ValueError("a comparison needs a positive class; name one with positive=")
     wanted = [_texts(reader, each) for each in (baseline, candidate)]
@@ -258,10 +261,8 @@ def of_slices(reader: Reader, candidate: object, baseline: object, window: Windo
         sides[side] = _confusion(reader, snapshot)
         strata += _own_strata(_cells(reader, snapshot), is_candidate=side == 1)
         notes += snapshot.notes
-        is_counted = reader.profile.feedback is None or window.size
-        if is_counted and _is_uneven(
-            np.array(scope.outcomes.predicted), np.array(scope.predictions)
-        ):
+        labels, predictions = np.array(scope.outcomes.predicted), np.array(scope.predictions)
+        if (reader.profile.feedback is None or window.size) and _is_uneven(labels, predictions):
             doubts.append(UNEVEN)
     notes += [SLIDING] * (window != ALL_TIME) + [NO_SPREAD] * bool(costs and costs.per_unit_amount)
     return Comparison(
@@ -292,7 +293,7 @@ def _own_strata(cells: Floats, *, is_candidate: bool) -> Iterator[Stratum]:
 
 
 def _doubts(warnings: Mapping[str, str]) -> list[Note]:
-    """What makes a projection doubtful does the same to a comparison."""
+    """The warnings about a projection that also leave a comparison without a verdict."""
     return [Note(*each) for each in warnings.items() if each[0] != "all_labelled"]
 
 

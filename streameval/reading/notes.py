@@ -31,7 +31,7 @@ class MonitorNotes:
     def given(self, state: MonitorState, warnings: Mapping[str, str]) -> tuple[Note, ...]:
         """What every snapshot says, with the warnings about its labels."""
         if unread := self._backend.unread_reason():
-            return (Note("unread", f"Nothing is known, as {unread}."),)
+            return (unread_note(unread),)
         found = [*(Note(*each) for each in warnings.items()), *self.of_join(state)]
         for note in found:
             if note.kind not in self._logged:
@@ -51,6 +51,10 @@ class MonitorNotes:
         return [Note("evictions", text)] if text else []
 
 
+def unread_note(reason: str) -> Note:
+    return Note("unread", f"Nothing is known, as {reason}.")
+
+
 def covered_seconds(state: MonitorState, window: Window, has_feedback: bool) -> float | None:
     start = state.window_starts.get((window.span or 0, has_feedback))
     if start is None or (seconds := max(state.clock.latest - start, 0)) >= (window.span or 0):
@@ -61,13 +65,11 @@ def covered_seconds(state: MonitorState, window: Window, has_feedback: bool) -> 
 def of_window(state: MonitorState, window: Window, profile: Profile) -> Iterator[Note]:
     plan, tables = state.plan, state.feedback
     is_projected = profile.feedback is not None and not window.size
-    if (
-        not is_projected
-        and state.deadlines.late_from <= state.clock.latest < state.deadlines.late_until
-    ):
+    late = state.deadlines
+    if not is_projected and late.late_from <= state.clock.latest < late.late_until:
         yield Note(
             "late_outcomes",
-            f"Until {format_instant(state.deadlines.late_until)}, outcomes that wait for "
+            f"Until {format_instant(late.late_until)}, outcomes that wait for "
             "default_label may count late, as predictions with a longer label_timeout came first.",
         )
     if window == ALL_TIME:
@@ -86,11 +88,7 @@ def of_window(state: MonitorState, window: Window, profile: Profile) -> Iterator
             "why, and `streameval settings` lists what it maintains.",
         )
     elif (seconds := covered_seconds(state, window, is_projected)) is not None:
-        yield Note(
-            "partial_window",
-            f"The window {window.label} was added later than the monitor, and so far covers only "
-            f"the last {format_roughly(seconds)} of its span.",
-        )
+        yield _partial(window, f"{format_roughly(seconds)} of its span")
     elif window.size and (profile.feedback or profile.join.relabel):
         cause = "feedback" if profile.feedback else "relabel"
         yield Note(
@@ -103,11 +101,12 @@ def of_window(state: MonitorState, window: Window, profile: Profile) -> Iterator
 def unfilled(window: Window, cells: Sequence[int], all_outcomes: float) -> Iterator[Note]:
     """A note for a count window that came after some of a scope's outcomes, until it is full."""
     if window.size and (held := sum(cells)) < min(window.size, all_outcomes):
-        yield Note(
-            "partial_window",
-            f"The window {window.label} was added later than the monitor, and so far covers only "
-            f"the last {held:,} of its {window.size:,} outcomes.",
-        )
+        yield _partial(window, f"{held:,} of its {window.size:,} outcomes")
+
+
+def _partial(window: Window, covered: str) -> Note:
+    text = f"The window {window.label} was added later than the monitor, and so far covers only"
+    return Note("partial_window", f"{text} the last {covered}.")
 
 
 class EvictionWatch:

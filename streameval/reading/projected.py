@@ -1,7 +1,9 @@
 """Reads a monitor under `feedback`, whose figures are projected."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cache
+from typing import Self
 
 import numpy as np
 
@@ -10,29 +12,31 @@ from streameval.backends.backend import Backend
 from streameval.backends.terms import Terms
 from streameval.counts.state import MonitorState
 from streameval.counts.windows import ALL_TIME, Window
-from streameval.feedback import warnings
-from streameval.feedback.arrays import Cohorts, Groups
 from streameval.feedback.snapshot import ProjectedSnapshot
-from streameval.metrics.snapshot import Snapshot
 from streameval.reading.calendar import Project
 from streameval.reading.cohort_alarms import CohortAlarmReader
 from streameval.reading.moment import Moment
 from streameval.reading.projected_window import ProjectedWindow
 from streameval.reading.reader import Period, Reader, ScopeReading, alarm_fields
-from streameval.reading.reports import ReportedMoment, moment_of
 
 PERIODS = 16  # in a window's history; shorter ones would have too few labels
 
 
 class ProjectedReader(Reader):
+    """A reader whose snapshots show the counts as they will be once every label is in."""
+
     def __init__(self, name: str, backend: Backend, state: MonitorState, terms: Terms) -> None:
         super().__init__(name, backend, state, terms)
-        assert terms.profile.feedback is not None
-        self.feedback = terms.profile.feedback
         self.alarm_reader: CohortAlarmReader = CohortAlarmReader(self._state, terms, backend)
+        self._moment: Callable[[], Moment] = self.alarm_reader.new_moment
 
-    def _moment(self) -> Moment:
-        return moment_of(self.state, self.feedback)
+    def pinned(self) -> Self:
+        other = copy(self)
+        other._moment = cache(self._moment)
+        return other
+
+    def judge(self) -> bool:
+        return self.alarm_reader.judge_at(self._moment)
 
     def sums(
         self, groups: Sequence[Sequence[int]], windows: Sequence[Window]
@@ -41,15 +45,13 @@ class ProjectedReader(Reader):
             yield from self._with_count_windows(groups, windows)
             return
         moment, wanted = self._moment(), [key for group in groups for key in group]
-        needed, needs_all = _needed_slices(moment, codes.WHOLE in wanted)
+        needed, needs_all = moment.needed_slices(codes.WHOLE in wanted)
         loaded = list(dict.fromkeys(needed + [key for key in wanted if key != codes.WHOLE]))
         positions = {key: position for position, key in enumerate([codes.WHOLE, *loaded])}
         rows = [[positions[key] for key in group] for group in groups]
         summed = [[0], *rows] if any(len(each) != 1 for each in rows) else None
         projected = [
-            self._project(
-                moment, window, moment.cohorts(window.span, loaded), loaded, needs_all, True, summed
-            )
+            ProjectedWindow(self.task, window, moment, loaded, needs_all, groups=summed)
             for window in windows
         ]
         found_warnings = self._warnings(moment)
@@ -67,7 +69,7 @@ class ProjectedReader(Reader):
     def _with_count_windows(
         self, groups: Sequence[Sequence[int]], windows: Sequence[Window]
     ) -> Iterator[ScopeReading | None]:
-        """A process without `feedback` of its own may have some. They cannot be projected."""
+        """`sums` with count windows, which only a process without `feedback` has, unprojected."""
         counted = super().sums(groups, [each for each in windows if each.size])
         timed = self.sums(groups, [each for each in windows if not each.size])
         for plain, projected in zip(counted, timed, strict=True):
@@ -79,66 +81,34 @@ class ProjectedReader(Reader):
                 )
             )
 
-    def _project(
-        self,
-        moment: Moment,
-        window: Window,
-        cohorts: Cohorts,
-        slice_ids: Sequence[int],
-        has_all: bool,
-        with_scores: bool,
-        groups: Groups | None = None,
-    ) -> ProjectedWindow:
-        # Under a draw, the tilt only takes out the window's own noise, so a part has no use for it.
-        is_tilted = has_all and (with_scores or not cohorts.is_drawn)
-        return ProjectedWindow(
-            self.task,
-            window,
-            cohorts,
-            has_all_slices=has_all and bool(moment.slice_ids),
-            groups=groups,
-            scores=moment.scores(window.span) if with_scores else None,
-            tilt=moment.tilt(window.span) if is_tilted else None,
-            maturity=moment.maturity,
-            default_label=self.feedback.default_label,
-            obstacle=moment.obstacle(),
-            speeds=moment.speeds(slice_ids) if isinstance(moment, ReportedMoment) else None,
-            history=moment.cohorts(None, []) if moment.maturity else None,
-        )
-
     def history(self, window: Window, slice_id: int = codes.WHOLE) -> list[Period]:
         moment, own = self._moment(), [] if slice_id == codes.WHOLE else [slice_id]
-        needed, has_all = _needed_slices(moment, not own)
+        needed, has_all = moment.needed_slices(not own)
         loaded = list(dict.fromkeys(own + needed))
         cohorts = moment.cohorts(window.span, loaded)
         edges = np.linspace(cohorts.starts[0], cohorts.ends[-1], PERIODS + 1)[1:-1]
-        periods = []
-        for chosen in np.split(
-            np.arange(len(cohorts.starts)), np.searchsorted(cohorts.starts, edges)
-        ):
-            if len(chosen):
-                part = cohorts.during(chosen)
-                projected = self._project(moment, window, part, loaded, has_all, False)
-                snapshot: Snapshot = projected.snapshot(len(own), (), alarm_open=False)
-                periods.append(Period(float(part.starts[0]), float(part.ends[-1]), snapshot))
+        numbers, periods = np.searchsorted(edges, cohorts.starts, side="right"), []
+        for during in numbers == np.unique(numbers)[:, None]:
+            part = ProjectedWindow(self.task, window, moment, loaded, has_all, during=during)
+            start, end = cohorts.starts[during][0], cohorts.ends[during][-1]
+            periods.append(Period(float(start), float(end), part.snapshot(len(own))))
         return periods
 
     def _projector(self) -> Project:
         moment = self._moment()
-        needed, has_all = _needed_slices(moment, True)
+        needed, has_all = moment.needed_slices(True)
         cohorts = moment.cohorts(None, needed)
 
         @cache
-        def of_cohorts(*chosen: int) -> ProjectedSnapshot:
-            part = cohorts.during(np.array(chosen))
-            return self._project(moment, ALL_TIME, part, needed, has_all, False).snapshot(
-                0, (), alarm_open=False
-            )
+        def of_cohorts(*chosen: bool) -> ProjectedSnapshot:
+            during = np.array(chosen)
+            part = ProjectedWindow(self.task, ALL_TIME, moment, needed, has_all, during=during)
+            return part.snapshot(0)
 
         def project(start: float, end: float) -> ProjectedSnapshot | None:
-            chosen = np.flatnonzero((cohorts.ends > start) & (cohorts.starts < end))
+            chosen = (cohorts.ends > start) & (cohorts.starts < end)
             is_earlier = end <= (moment.tables.switched_at or start)
-            return None if is_earlier or not len(chosen) else of_cohorts(*chosen.tolist())
+            return None if is_earlier or not chosen.any() else of_cohorts(*chosen.tolist())
 
         return project
 
@@ -146,26 +116,4 @@ class ProjectedReader(Reader):
         return self._warnings(self._moment())
 
     def _warnings(self, moment: Moment) -> dict[str, str]:
-        found: dict[str, str | None] = {}
-        if moment.maturity is None:
-            history = moment.cohorts(None, [])
-            found["all_labelled"] = warnings.all_labelled(
-                history.predictions.sum(), history.seen.sum()
-            )
-            if moment.follows_score and moment.slice_ids:
-                found["uneven_by_score"] = warnings.SCORE_IN_SLICES
-            elif moment.follows_score and (tilt := moment.tilt(None)) and tilt.has_gap:
-                found["uneven_by_score"] = warnings.SCORE_GAP
-            found["unreviewed"] = moment.unreviewed()
-        elif obstacle := moment.obstacle():
-            found["no_hits"] = obstacle[1] if obstacle[0] == "no_hits" else None
-        elif isinstance(moment, ReportedMoment):
-            found |= moment.warnings(self.task) | self.alarm_reader.warnings()
-        return {reason: text for reason, text in found.items() if text}
-
-
-def _needed_slices(moment: Moment, wants_whole: bool) -> tuple[list[int], bool]:
-    """The slices that a projection needs beside those that are read, and whether that is all."""
-    if isinstance(moment, ReportedMoment):
-        return moment.needed_slices, moment.has_all_slices
-    return (moment.slice_ids if wants_whole else []), wants_whole
+        return moment.warnings(self.task) | self.alarm_reader.warnings()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import date
 from itertools import zip_longest
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from streameval import codes
 from streameval.alarms.kinds import AlarmSettings
@@ -61,12 +61,8 @@ class Reader:
     """Makes snapshots under one set of terms. Classes are in the stored order."""
 
     def __init__(self, name: str, backend: Backend, state: MonitorState, terms: Terms) -> None:
-        self.name, self.backend, self.terms, self._state = (
-            name,
-            backend,
-            terms,
-            latest_of(backend, state, terms),
-        )
+        self.name, self.backend, self.terms = name, backend, terms
+        self._state = _latest_of(backend, state, terms)
         self.alarm_reader = AlarmReader(self._state, terms)
         self.task, self.by, self.profile = terms.task, terms.by, terms.profile
         self.windows, self.alarms = terms.profile.windows, terms.alarms
@@ -75,6 +71,14 @@ class Reader:
     @property
     def state(self) -> MonitorState:
         return self._state()
+
+    def pinned(self) -> Self:
+        """A reader for one brief use, whose `judge` and snapshots may share what they copy."""
+        return self
+
+    def judge(self) -> bool:
+        """Bring the alarms up to date, and say whether one has changed."""
+        return self.alarm_reader.judge()
 
     def find_window(self, window: object) -> Window:
         """The window that is meant by a size, a label, or any spelling of its span."""
@@ -120,7 +124,7 @@ class Reader:
         return [self.terms.stored_key(values).id if values else codes.WHOLE]
 
     def scopes(self, slice_ids: Iterable[int], windows: Sequence[Window]) -> Iterator[ScopeReading]:
-        """A slice that has no predictions is left out."""
+        """A reading of each of these scopes that has predictions."""
         return filter(None, self.sums([[each] for each in slice_ids], windows))
 
     def sums(
@@ -169,7 +173,7 @@ class Reader:
         )
 
     def snapshots(self, groups: Sequence[Sequence[int]], window: Window) -> Iterator[Snapshot]:
-        """Of the sum of each group of slices, with this process's classes first."""
+        """A snapshot of each group of slices, with this process's classes first."""
         order = None if self.terms.has_stored_classes else self.terms.own_order()
         for scope in self.sums(groups, [window]):
             snapshot = scope.snapshots[0] if scope else self._empty(window)
@@ -184,7 +188,7 @@ class Reader:
         return notes.covered_seconds(self.state, window, self.profile.feedback is not None)
 
     def _notes(self, windows: Sequence[Window], warnings: dict[str, str]) -> list[tuple[Note, ...]]:
-        """For each window."""
+        """The notes of each window."""
         common = self._monitor_notes.given(self.state, warnings)
         if self.backend.unread_reason():
             return [common] * len(windows)
@@ -251,7 +255,7 @@ class Reader:
         return {"uneven_by_class": text} if text else {}
 
 
-def latest_of(backend: Backend, state: MonitorState, terms: Terms) -> Callable[[], MonitorState]:
+def _latest_of(backend: Backend, state: MonitorState, terms: Terms) -> Callable[[], MonitorState]:
     """Gives the latest state that these terms fit, as a store's is replaced when it is reloaded."""
 
     def latest() -> MonitorState:

@@ -5,50 +5,86 @@ from functools import cached_property
 
 import numpy as np
 
+from streameval.alarms.cohorts.reported import ReportedLabelling
 from streameval.counts.state import MonitorState
 from streameval.durations import format_roughly
 from streameval.feedback import blocked
 from streameval.feedback import codes as layout
 from streameval.feedback.arrays import aligned
 from streameval.feedback.curves import split_scores
+from streameval.feedback.delays import NEVER
+from streameval.feedback.maturity import Maturity
 from streameval.feedback.speeds import DelaySums, Speeds, change_of_speed, slice_speeds
-from streameval.feedback.tables import FeedbackSettings, FeedbackTables
+from streameval.feedback.tables import FeedbackSettings
+from streameval.metrics.notes import Note
 from streameval.metrics.task import Task
-from streameval.reading.moment import Moment
+from streameval.reading.moment import Moment, SampledMoment
+
+NO_HITS = Note(
+    "no_hits",
+    "No flagged prediction has ever been reported as a hit. If flagging prevents the report, as a "
+    "blocked payment never charges back, then recall cannot be known until some of the flagged "
+    "ones are reviewed and labelled.",
+)
 
 
 def moment_of(state: MonitorState, settings: FeedbackSettings) -> Moment:
-    return (ReportedMoment if settings.kind == "reported" else Moment)(state, settings)
+    return (ReportedMoment if settings.kind == "reported" else SampledMoment)(state, settings)
 
 
 class ReportedMoment(Moment):
-    """A moment that also knows of silences, of each slice's speed, and of blocked predictions."""
+    """A moment that also knows of delays, silences, slices' speeds and blocked predictions."""
 
     def __init__(self, state: MonitorState, settings: FeedbackSettings) -> None:
         super().__init__(state, settings)
-        assert self.maturity is not None
-        self.curve = self.maturity
+        with self._lock:
+            delays = self.tables.delays_for(settings.default_label).copy()
+            earlier = self.tables.earlier_delays.copy()
+        self.curve = Maturity(delays, earlier, settings.timeout, self.now, self.tables.switched_at)
         self.curve.follow_arrivals(self.cohorts(None, []))
 
-    def narrow_to(self, tables: FeedbackTables) -> None:
-        super().narrow_to(tables)
-        self._copies.clear()
+    @cached_property
+    def obstacle(self) -> Note | None:
+        history = self.cohorts(None, [])
+        if not history.joined.any():
+            return None
+        if not self.curve.is_learnt:
+            return Note(
+                "no_history",
+                "How long reports take is not known until some prediction is a whole label_timeout "
+                f"old, which takes {format_roughly(self.curve.wait)} more. To learn it at once, "
+                "record earlier predictions and their labels with timestamp=.",
+            )
+        is_reported = np.arange(self._classes) != self.curve.default_label
+        hits = history.matrix(layout.LABELS).sum(axis=(2, 3)).diagonal()[is_reported]
+        had_hits = np.array(self.tables.earlier_delays.newest)[is_reported].max() > NEVER
+        if history.joined[is_reported].any() and not hits.any() and not had_hits:
+            return NO_HITS
+        return None
+
+    @property
+    def can_judge(self) -> bool:
+        return self.obstacle is None and not self._is_unaudited
 
     @cached_property
-    def has_all_slices(self) -> bool:
+    def _has_all_slices(self) -> bool:
         """Whether the whole needs every slice, as some flagged predictions have had no id."""
         others = np.delete(blocked.without_ids(self.cohorts(None, [])), self.curve.default_label, 0)
         return bool(self.slice_ids and others.any())
 
-    @cached_property
-    def needed_slices(self) -> list[int]:
-        """Those without which the whole cannot be projected."""
-        if self.has_all_slices:
-            return self.slice_ids
-        return [self.slice_ids[at - 1] for at in np.flatnonzero(self._speeds.logs.any(axis=0))]
+    def needed_slices(self, wants_whole: bool) -> tuple[list[int], bool]:
+        if self._has_all_slices:
+            return self.slice_ids, True
+        unusual = np.flatnonzero(self._speeds.logs.any(axis=0))
+        return [self.slice_ids[position - 1] for position in unusual], False
+
+    def labelling(self, slice_ids: Sequence[int]) -> ReportedLabelling:
+        loaded, scopes = slice_ids or self.needed_slices(True)[0], 1 + len(slice_ids)
+        cohorts, speeds = self.cohorts(None, loaded), self.speeds(loaded)
+        return ReportedLabelling(cohorts, scopes, self.curve, speeds, self._has_all_slices)
 
     def speeds(self, slice_ids: Sequence[int]) -> Speeds:
-        """Of the whole, and then of these slices."""
+        """The speeds of the whole, and then of these slices."""
         positions = {key: at for at, key in enumerate(self.slice_ids, 1)}
         return self._speeds.of_scopes([0, *(positions.get(key, 0) for key in slice_ids)])
 
@@ -67,17 +103,18 @@ class ReportedMoment(Moment):
         return DelaySums(sums[::2].clip(min=0), sums[1::2], starts, ends)
 
     @cached_property
-    def is_unaudited(self) -> bool:
+    def _is_unaudited(self) -> bool:
         """Whether predictions that were lately set aside have no labelled ones to go by."""
-        if not self.has_all_slices:
+        if not self._has_all_slices:
             return False
         history = self.cohorts(None, self.slice_ids)
         recent = history.during(history.ends > self.now - self.curve.timeout / 2)
         return blocked.is_unaudited(recent, self.curve.default_label)
 
     def warnings(self, task: Task) -> dict[str, str]:
-        """A sentence for each reason that applies."""
-        found = {"unaudited": blocked.UNAUDITED} if self.is_unaudited else {}
+        if self.obstacle is not None:
+            return {NO_HITS.kind: str(NO_HITS)} if self.obstacle is NO_HITS else {}
+        found = {"unaudited": blocked.UNAUDITED} if self._is_unaudited else {}
         if self.curve.stalls:
             index, (silence, due) = max(self.curve.stalls.items(), key=lambda each: each[1][1])
             found["reports_stalled"] = (

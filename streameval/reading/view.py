@@ -25,7 +25,7 @@ class View:
 
     @property
     def reader(self) -> Reader:
-        """Keep to one for all that must fit together, such as a report."""
+        """The present reader. Keep to one for all that must fit together, such as a report."""
         if self._reader.terms is not self.backend.current()[1]:
             self._reader = self._new_reader()
         return self._reader
@@ -86,7 +86,7 @@ class View:
 
 @cache
 def _warn_if_not_compiled() -> None:
-    """Once, for a process's first monitor."""
+    """Warn once in a process, at its first monitor."""
     if not is_compiled():
         logger.warning(
             "streameval is not compiled, so recording is 20 to 100 times slower. Install it where "

@@ -5,7 +5,7 @@ A cohort is compared with the same hours of other days, and of other weeks.
 
 import numpy as np
 
-from streameval.feedback.arrays import Floats
+from streameval.feedback.arrays import Floats, Mask
 
 DAY = 86_400
 # A period, how many of them to look each way, and how far to either side of a moment. Cohorts grow
@@ -40,13 +40,13 @@ class _RunningTotals:
         self._values, self._before = values, values.cumsum(axis=-1) - values
 
     def log_odds(self, middles: Floats, reach: Floats | float) -> tuple[Floats, Floats]:
-        """Around each of these times, with the variance."""
+        """The log odds around each of these times, and their variance."""
         excess, exposure, misses = (self._at(middles + reach) - self._at(middles - reach)).clip(0)
         odds = (excess + 0.5) / (exposure + 0.5)
         return np.log(odds), (1 + odds) * (misses + 0.5) / (excess + 0.5) ** 2
 
     def _at(self, times: Floats) -> Floats:
-        """As if each cohort's trials were spread evenly over it."""
+        """The totals at these times, as if each cohort's trials were spread evenly over it."""
         cohorts = (np.searchsorted(self.starts, times) - 1).clip(min=0)
         lengths = (self.ends - self.starts)[cohorts].clip(min=1e-3)
         passed = ((times - self.starts[cohorts]) / lengths).clip(0, 1)
@@ -68,7 +68,7 @@ def _recurring(totals: _RunningTotals, period: float, count: int, reach: float) 
     return np.asarray(_most(logs, is_seen) * is_clear)
 
 
-def _most(values: Floats, is_seen: Floats) -> Floats:
+def _most(values: Floats, is_seen: Mask) -> Floats:
     """The median over the periods that were seen; of two middle ones, the nearer to 0."""
     ordered = np.sort(np.where(is_seen, values, np.inf), axis=1)
     seen, cohorts = is_seen.sum(axis=0), np.arange(is_seen.shape[1])

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from streameval.alarms.cohorts.cycles import cycle_factors
-from streameval.feedback.arrays import Floats, share
+from streameval.feedback.arrays import Floats, Mask, share
 
 SHIFTS = [0.35 * 1.6**k for k in range(6)]  # how far each fall raises the log odds of a miss
 MIN_TRIALS = 100  # behind a learnt reference
@@ -46,9 +46,9 @@ class Trials:
         return replace(self, cycles=cycle_factors(excess, exposure, self.misses, starts, ends))
 
     def evidence(
-        self, null: Floats, alternatives: list[Floats], is_start: Floats, limit: float
+        self, null: Floats, alternatives: list[Floats], is_start: Mask, limit: float
     ) -> tuple[Floats, Floats]:
-        """For a change from the `null` odds: the statistic over its limit, and the best start.
+        """The statistic over its limit, and the best start, for a change from the `null` odds.
 
         Odds are by row and cohort.
         """
@@ -68,7 +68,7 @@ class Trials:
             weighted = likelihoods * is_start * sizes.clip(max=1) / limit
         return weighted.sum(axis=-1) / len(alternatives), weighted.argmax(axis=-1)
 
-    def reference(self, is_healthy: Floats) -> tuple[Floats, Floats]:
+    def reference(self, is_healthy: Mask) -> tuple[Floats, Floats]:
         """The odds of a miss before the likeliest fall, and the standard error of their logarithm.
 
         NaN where there are too few trials. A reference that included a fall would hide it.
@@ -129,7 +129,7 @@ def _from_each_start(values: Floats) -> Floats:
 
 
 def _odds(excess: Floats, exposure: Floats, misses: Floats, hits: Floats) -> tuple[Floats, Floats]:
-    """With half a hit and half a miss more, so that they are never 0 or infinite."""
+    """The odds and their log's variance. Half a hit and half a miss more keep both finite."""
     odds = (excess.clip(min=0) + 0.5) / (exposure.clip(min=0) + 0.5)
     return odds, 1 / (misses.clip(min=0) + 0.5) + 1 / (hits.clip(min=0) + 0.5)
 
@@ -138,7 +138,7 @@ def _harmonic(variances: Floats) -> Floats:
     return share(variances.prod(axis=0), variances.sum(axis=0))
 
 
-def _trimmed_mean(gaps: Floats, is_counted: Floats) -> tuple[Floats, Floats]:
+def _trimmed_mean(gaps: Floats, is_counted: Mask) -> tuple[Floats, Floats]:
     """The mean gap, which is 1 by chance, and how many there are.
 
     The two largest are left out, as a real fall makes those.

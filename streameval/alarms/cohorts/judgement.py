@@ -8,34 +8,37 @@ import numpy as np
 from streameval.alarms.cohorts.evidence import Trials, worse_odds
 from streameval.alarms.cohorts.records import CohortTest, Opening, Record
 from streameval.alarms.cohorts.reported import ReportedLabelling
+from streameval.alarms.cohorts.trials import Labelling
 from streameval.alarms.falls import Split
-from streameval.feedback.arrays import Cohorts, Floats
+from streameval.feedback.arrays import Floats, Mask
 
 CLOSING_LIMIT = 100_000
 LUCK = 1.7  # standard errors by which a learnt reference may be too good
 
 
 class Judgement:
-    """Weighs one alarm's evidence. `keys` has the slice id and class of each row of `trials`.
+    """Weighs one alarm's evidence, with a row for each of these classes and scopes.
 
-    With `reports`, a fall opens the alarm only once faster reports cannot explain it.
+    Under "reported", a fall of recall opens it only once faster reports cannot explain that.
     """
 
     def __init__(
         self,
         kept: CohortTest,
-        keys: Sequence[tuple[int, int]],
-        trials: Trials,
-        cohorts: Cohorts,
+        classes: Sequence[int],
+        slice_ids: Sequence[int],
+        labelling: Labelling,
         now: float,
-        reports: ReportedLabelling | None = None,
     ) -> None:
-        alarm, self._reports = kept.settings, reports
+        alarm, cohorts = kept.settings, labelling.cohorts
+        self._classes, self._labelling = classes, labelling
+        self.keys = keys = [(slice_id, index) for index in classes for slice_id in slice_ids]
+        trials = labelling.trials(alarm.figure, classes, now)
         self.doubted: list[tuple[int, int]] = []
         """The keys that `changes` has held back."""
         if alarm.tolerance is None:
             trials = trials.with_cycles(cohorts.starts, cohorts.ends)
-        self._alarm, self._keys, self._trials, self._now = alarm, keys, trials, now
+        self._alarm, self._trials, self._now = alarm, trials, now
         self._starts = cohorts.starts
         self._records = [kept.records.get(key, Record()) for key in keys]
         begins = cohorts.starts[0] + alarm.warmup_seconds
@@ -52,7 +55,7 @@ class Judgement:
 
     def _references(self, kept: CohortTest) -> tuple[Floats, Floats]:
         if kept.reference is not None:
-            return np.full(len(self._keys), kept.reference), np.zeros(len(self._keys))
+            return np.full(len(self.keys), kept.reference), np.zeros(len(self.keys))
         odds, errors = self._trials.reference(self._is_healthy)
         references = 1 / (1 + odds)
         for row, record in enumerate(self._records):
@@ -77,13 +80,13 @@ class Judgement:
             acceptable, worse_odds(acceptable), self._is_start, limit
         )
         has_fallen = (fall >= 1) & ~is_open & ~np.isnan(self.references)
-        if self._reports is not None and has_fallen.any():
-            is_doubted = has_fallen & ~self._is_confirmed(self._reports, acceptable, since)
-            self.doubted = [self._keys[row] for row in np.flatnonzero(is_doubted).tolist()]
+        if has_fallen.any():
+            is_doubted = has_fallen & ~self._is_confirmed(acceptable, since)
+            self.doubted = [self.keys[row] for row in np.flatnonzero(is_doubted).tolist()]
             has_fallen &= ~is_doubted
         for row in np.flatnonzero(has_fallen).tolist():
             numbers = self._starts[since[row]], self._now, references[row], self._errors[row]
-            yield self._keys[row], Opening(*map(float, numbers))
+            yield self.keys[row], Opening(*map(float, numbers))
         if is_open.any():
             degraded = worse_odds(self._acceptable_odds(1 / (1 + healthy)))[0]
             degraded, healthy = (
@@ -92,13 +95,13 @@ class Judgement:
             back, until = self._trials.evidence(degraded, [healthy], self._is_start, CLOSING_LIMIT)
             for row in np.flatnonzero((back >= 1) & is_open).tolist():
                 ended = {"until": float(self._starts[until[row]]), "closed_at": self._now}
-                yield self._keys[row], self._records[row].history[-1]._replace(**ended)
+                yield self.keys[row], self._records[row].history[-1]._replace(**ended)
 
-    def _is_confirmed(
-        self, reports: ReportedLabelling, acceptable: Floats, since: Floats
-    ) -> Floats:
+    def _is_confirmed(self, acceptable: Floats, since: Floats) -> Mask:
         """By row: whether hits were lost too, or the evidence would survive faster reports."""
-        classes = list(dict.fromkeys(index for _, index in self._keys))
+        reports, classes = self._labelling, self._classes
+        if not isinstance(reports, ReportedLabelling) or self._alarm.figure != "recall":
+            return np.ones(len(self.keys), bool)
         is_during = np.arange(len(self._starts)) >= since[:, None]
         is_before = self._is_healthy & ~is_during
         fall, _ = reports.if_faster(self._trials, classes).evidence(
@@ -107,7 +110,8 @@ class Judgement:
             self._is_start,
             self._alarm.positives_per_false_alarm,
         )
-        return (fall >= 1) | reports.has_lost_hits(self._trials, classes, is_before, is_during)
+        has_lost_hits = reports.has_lost_hits(self._trials, classes, is_before, is_during)
+        return np.asarray(has_lost_hits | (fall >= 1))
 
     def _dips(self, references: Floats) -> Floats | float:
         """The factor by which a recurring dip takes the odds past those of the reference."""
@@ -124,7 +128,7 @@ class Judgement:
         return np.asarray((1 - lowest) / lowest)
 
 
-def splits(trials: Trials, is_before: Floats, is_during: Floats) -> list[Split]:
+def splits(trials: Trials, is_before: Mask, is_during: Mask) -> list[Split]:
     """Each row's trials, thinned so that hits and misses are equally far labelled."""
     weight = 1 / np.maximum(trials.ratio, 1)
     sides = (

@@ -29,7 +29,7 @@ class Opening(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Of one alarm, for one class and scope."""
+    """The openings of one alarm, for one class and scope."""
 
     changes: int = 0
     history: tuple[Opening, ...] = ()
@@ -88,12 +88,12 @@ class CohortTest:
         ]
 
     def fall(self, slice_id: int, index: int) -> None:
-        """Only a reader can work one out."""
+        """None, as only a reader can work out a fall from the cohorts."""
 
     def command(
         self, time: float, key: tuple[int, int] | None = None, **more: Any
     ) -> dict[str, Any]:
-        """Starts this test. With an `opening` for a key, it opens or closes that too."""
+        """A command that starts this test and, with an `opening`, opens or closes a key."""
         command = {"do": "feedback", "version": 2, "alarm": self._name(), "time": time, **more}
         if key is not None:
             changes = self.records.get(key, Record()).changes
@@ -109,7 +109,7 @@ class CohortTest:
         return [alarm.figure, *numbers, alarm.warmup_seconds, alarm.per_slice]
 
     def apply(self, command: dict[str, Any]) -> None:
-        """A change is passed over if another process made it first, or a reset came after it."""
+        """Take a command, unless another process made its change first or a reset came after."""
         self.is_running = True
         if "opening" in command:
             key, opening = (command["slice"], command["class"]), Opening(*command["opening"])

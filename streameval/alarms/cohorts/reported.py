@@ -8,7 +8,7 @@ import numpy as np
 from streameval.alarms.cohorts.evidence import Trials
 from streameval.alarms.cohorts.trials import Labelling, join_weights
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.arrays import Cohorts, Floats, Mask, share
 from streameval.feedback.maturity import Maturity
 from streameval.feedback.reported import SPEED_CHANGE
 from streameval.feedback.speeds import Speeds, report_rates
@@ -19,7 +19,7 @@ LEAST_LOSS = 0.25  # of hits, for each miss more; it is 1 in a fall, if prevalen
 
 
 class ReportedLabelling(Labelling):
-    """Of the first so many scopes. With `has_all_slices`, the other cohorts are all the slices."""
+    """The reports of the first so many scopes. With `has_all_slices`, `cohorts` has every slice."""
 
     def __init__(
         self, cohorts: Cohorts, scopes: int, curve: Maturity, speeds: Speeds, has_all_slices: bool
@@ -51,9 +51,9 @@ class ReportedLabelling(Labelling):
             return trials
         index, watched = self._curve.default_label, list(classes)
         shares = self._shares[:, : self._scopes]
-        is_young = self._rows(shares[[index] * len(watched)] < YOUNG)
+        is_young = _rows(shares[[index] * len(watched)]) < YOUNG
         # Where review has fallen behind, a young cohort counts the hits that its flags promise.
-        due = self._rows(self._flagged[watched] * shares[watched])
+        due = _rows(self._flagged[watched] * shares[watched])
         precision = share(*((each * ~is_young).sum(axis=-1) for each in (trials.hits, due)))
         promised = due * precision[:, None]
         hits = np.where(is_young & (trials.hits < promised / 2), promised, trials.hits)
@@ -62,30 +62,30 @@ class ReportedLabelling(Labelling):
     def if_faster(self, trials: Trials, classes: Sequence[int]) -> Trials:
         """The trials of recall, had misses been reported faster than has been learnt."""
         index = self._curve.default_label
-        faster = self._speeds.shares(self._curve, self._cohorts, SPEED_CHANGE)[index]
+        faster = self._speeds.shares(self._curve, self.cohorts, SPEED_CHANGE)[index]
         gain = share(faster + (1 - faster) * self._at_once, self._shares[index], 1)
         return replace(
             trials, ratio=trials.ratio * np.tile(gain[: self._scopes], (len(classes), 1))
         )
 
     def has_lost_hits(
-        self, trials: Trials, classes: Sequence[int], is_before: Floats, is_during: Floats
-    ) -> Floats:
+        self, trials: Trials, classes: Sequence[int], is_before: Mask, is_during: Mask
+    ) -> Mask:
         """By row: whether the traffic's hits fell as its misses rose, which no speed explains."""
-        for_hits = self._rows(self._predictions.sum(axis=0) * self._rates[list(classes)])
+        for_hits = _rows(self._predictions.sum(axis=0) * self._rates[list(classes)])
         lost, lost_error = _rise(trials.hits, for_hits, is_before, is_during)
         gained, error = _rise(trials.misses, for_hits * trials.ratio, is_before, is_during)
         least = np.maximum(STANDARD_ERRORS * lost_error, LEAST_LOSS * gained)
         return np.asarray((-lost > least) & (gained > STANDARD_ERRORS * error))
 
     def _precision(self, watched: list[int], hits: Floats) -> tuple[Floats | float, ...]:
-        """A hit that has yet to be reported looks like a miss."""
+        # A hit that has yet to be reported looks like a miss.
         rates = self._shares[watched, : self._scopes].clip(1e-4, 1)
         return (self._flagged[watched] - hits).clip(min=0), 1 / rates, (1 - rates) / rates
 
-    @staticmethod
-    def _rows(values: Floats) -> Floats:
-        return values.reshape(-1, values.shape[-1])
+
+def _rows(values: Floats) -> Floats:
+    return values.reshape(-1, values.shape[-1])
 
 
 def _coverage(cohorts: Cohorts, reached: Floats, shares: Floats, default_label: int) -> Floats:
@@ -98,7 +98,7 @@ def _coverage(cohorts: Cohorts, reached: Floats, shares: Floats, default_label: 
 
 
 def _rise(
-    counts: Floats, exposure: Floats, is_before: Floats, is_during: Floats
+    counts: Floats, exposure: Floats, is_before: Mask, is_during: Mask
 ) -> tuple[Floats, Floats]:
     """By row: how far the rate of these counts rose, and the standard error of that."""
     (before, during), (earlier, later) = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from streameval.alarms.cohorts.evidence import Trials
 from streameval.feedback import codes as layout
-from streameval.feedback.arrays import Cohorts, Floats, share
+from streameval.feedback.arrays import Cohorts, Floats, Mask, share
 from streameval.feedback.projection import cell_weights
 from streameval.feedback.sampled import review_scales
 from streameval.feedback.strata import Regimes, Tilt
@@ -22,7 +22,7 @@ class Labelling:
     """
 
     def __init__(self, cohorts: Cohorts, labels: Floats, rates: Floats, scopes: int) -> None:
-        self._cohorts = cohorts
+        self.cohorts = cohorts
         self._labels = labels[:, :, :scopes]
         self._predictions = cohorts.predictions[:, :scopes]
         self._rates = rates[:, :scopes].clip(min=LEAST_RATE)
@@ -41,15 +41,16 @@ class Labelling:
     def sampled(
         cls, cohorts: Cohorts, scopes: int, positive: int, choice: Tilt | Regimes | None
     ) -> "Labelling":
-        """Of the first so many scopes. Where there are slices, the whole is their weighted sum."""
-        labels, predictions = cohorts.weighted.copy(), cohorts.predictions
-        typical_weight = _typical_weights(cohorts, positive, choice)
+        """The labels of the first so many scopes. With slices, the whole is their weighted sum."""
+        own = cohorts.of_scopes(range(scopes))
+        labels, predictions = own.weighted.copy(), own.predictions
+        typical_weight = _typical_weights(own, positive, choice)
         weight = typical_weight * np.ones_like(predictions)
-        if predictions.shape[1] > 1:
+        if cohorts.predictions.shape[1] > 1:
             scales, is_scarce = review_scales(cohorts)
             scales = np.where(is_scarce[..., None], scales[:, :1], scales)[:, 1:]
-            labels[:, :, 0] = np.einsum("tksc,ksc->tkc", labels[:, :, 1:], scales)
-            typical = np.einsum("ksc,ksc->kc", predictions[:, 1:], scales)
+            labels[:, :, 0] = np.einsum("tksc,ksc->tkc", cohorts.weighted[:, :, 1:], scales)
+            typical = np.einsum("ksc,ksc->kc", cohorts.predictions[:, 1:], scales)
             weight[:, 0] *= share(_smoothed(typical), _smoothed(predictions[:, 0]), 1).clip(min=1)
         if isinstance(choice, Tilt):
             labels[:, :, 0] *= np.where(choice.applies, choice.cells, 1)[..., None]
@@ -57,16 +58,13 @@ class Labelling:
             weight[:, 0] *= thinning[:, None]
         elif choice:
             labels[..., choice.is_biased] = 0
-        labels, predictions = (labels / weight)[:, :, :scopes], predictions[:, :scopes]
+        labels /= weight
         labelled = labels.sum(axis=0)
         nearby = share(_smoothed(labelled), _smoothed(predictions), 1)
         rates = (labelled + NEIGHBOURS * nearby) / (predictions + NEIGHBOURS)
         labelling = cls(cohorts, labels, rates, scopes)
         if cohorts.is_drawn:
-            squared, weighted = (
-                each[:, :, :scopes] for each in (cohorts.squared, cohorts.weighted)
-            )
-            labelling._sizes = share(squared, weighted.round(3) * typical_weight[:, :scopes], 1)
+            labelling._sizes = share(own.squared, own.weighted.round(3) * typical_weight, 1)
         return labelling
 
     def trials(self, figure: str, classes: Sequence[int], now: float) -> Trials:
@@ -77,25 +75,26 @@ class Labelling:
         sizes = self._sizes_of_misses(figure, watched)
         rows = (np.broadcast_to(each, hits.shape) for each in (hits, misses, ratio, extra, sizes))
         hits, misses, ratio, extra, sizes = [each.reshape(-1, hits.shape[-1]) for each in rows]
-        ages = now - self._cohorts.starts
-        return Trials(hits, misses, ratio, extra, self._cohorts.lengths, ages, sizes=sizes)
+        ages = now - self.cohorts.starts
+        return Trials(hits, misses, ratio, extra, self.cohorts.lengths, ages, sizes=sizes)
 
     def _sizes_of_misses(self, figure: str, watched: list[int]) -> Floats | float:
         if self._sizes is None:
             return 1.0
-        errors = self._labels * (1 - np.eye(self._cohorts.classes))[..., None, None]
+        errors = self._labels * (1 - np.eye(self.cohorts.classes))[..., None, None]
         across = 1 if figure == "recall" else 0
         sizes = share((errors * self._sizes).sum(axis=across), errors.sum(axis=across), 1)
         return sizes[watched].clip(min=1e-6)
 
-    def scales(self, index: int, trials: Trials, is_during: Floats) -> list[float]:
+    def scales(self, index: int, trials: Trials, is_during: Mask) -> list[float]:
         """By scope: how many of a class's positives each of the thinned trials stands for."""
         rates = self._rates[index] * np.minimum(trials.ratio, 1)
         traffic = self._predictions.sum(axis=0) * is_during
         return list(share(traffic.sum(axis=-1), (traffic * rates).sum(axis=-1), 1).tolist())
 
     def _recall(self, watched: list[int], hits: Floats) -> tuple[Floats | float, ...]:
-        """A miss is labelled at the rate of the class that it was taken for."""
+        """The misses, `ratio` and `extra` of `Trials`."""
+        # A miss is labelled at the rate of the class that it was taken for.
         totals = self._predictions.sum(axis=-1) + 1
         mistaken = self._labels[watched].sum(axis=-1) + totals / totals.sum(axis=0)
         mistaken[range(len(watched)), watched] = 0
