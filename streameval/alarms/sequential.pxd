@@ -38,6 +38,7 @@ cdef class SequentialTest:
     cdef list cache, changes
 
     cdef int observe(self, Event event, long long slice_id) except -1
+    cdef int observe_outcome(self, int truth, int predicted, double time) except -1
     @cython.locals(row=Py_ssize_t, slice_id=cython.longlong, when=double)
     cdef list observe_run(self, const short[::1] truth, const short[::1] predicted, const long long[::1] slice_ids, const double[::1] times, double time)
     @cython.locals(index=int, size=Py_ssize_t, start=Py_ssize_t, stop=Py_ssize_t, trial=Py_ssize_t, count=Py_ssize_t, detector=Detector, rows='long long[::1]', hits='long long[::1]', is_sliced=bint, when=double)

@@ -82,6 +82,12 @@ class SequentialTest:
         if self.next is not None:
             self.next.observe(event, slice_id)
 
+    def observe_outcome(self, truth: int, predicted: int, time: float) -> None:
+        """`observe` for an UPDATE that has no slice."""
+        self._take(truth, predicted, codes.WHOLE, time, 0, 1)
+        if self.next is not None:
+            self.next.observe_outcome(truth, predicted, time)
+
     def observe_run(
         self, truth: Any, predicted: Any, slice_ids: Any, times: Any, time: float
     ) -> list[tuple[int, Transition]]:

@@ -23,6 +23,7 @@ cdef class Scope:
     cdef readonly tuple values
     cdef long long[::1] predicted
     cdef public WindowedCounts outcomes, scored, amounts, scored_amounts, abstained, expected
+    cdef readonly bint is_plain
     cdef dict corrected
 
     cdef int add(self, Event event) except -1

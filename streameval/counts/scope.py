@@ -61,6 +61,7 @@ class Scope:
         self.values = values
         self.predicted = zeros(settings.classes)
         self.outcomes = settings.new_series("outcomes")
+        self.is_plain = True  # whether it has no other series
         self.scored: WindowedCounts | None = None
         self.amounts: WindowedCounts | None = None
         self.scored_amounts: WindowedCounts | None = None
@@ -144,6 +145,7 @@ class Scope:
 
     def _start(self, name: str) -> None:
         setattr(self, name, self.settings.new_series(name))
+        self.is_plain &= name == "outcomes"
 
     def _expected_code(self, predicted: int, score: int) -> int:
         return 0 if score == codes.NONE else 1 + (predicted == self.settings.positive)
@@ -153,9 +155,6 @@ class Scope:
             return 0
         row = codes.SCORE_CELLS * (truth == self.settings.positive)
         return 1 + row + (score & codes.CELL_MASK)
-
-    def has_only_outcomes(self) -> bool:
-        return len(self._series()) == 1
 
     def add_rows(self, run: Run, start: int, stop: int) -> int:
         """`add` for rows that have been prepared for. Returns how many were outcomes."""

@@ -37,6 +37,11 @@ cdef class MonitorState(Sink):
     cdef SliceKey _count_shadow(self, Event event, SliceKey carrier, long long tag)
     @cython.locals(now=double, event=Event)
     cdef int update_now(self, int truth, int predicted, long long score, long long amount, int shadow, SliceKey slice_key) except -1
+    @cython.locals(now=double, is_today=bint)
+    cdef int update_bare(self, int truth, int predicted) except -1
+    @cython.final
+    @cython.locals(event=Event)
+    cdef inline Event _reuse(self, int truth, int predicted, double now)
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final

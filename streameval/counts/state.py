@@ -151,26 +151,38 @@ class MonitorState(Sink):
         now = self.clock.read()
         self.lock.acquire()
         try:
-            event = self.reused
-            event.truth, event.predicted = truth, predicted
+            event = self._reuse(truth, predicted, now)
             event.score, event.amount = score, amount
-            event.time = event.predicted_at = event.recorded_at = now
             if shadow != codes.NONE:
                 self.shadows.observe_own(event, shadow, slice_key)
-            if slice_key is not None:
-                self._count(event, self._admit(slice_key, 1))
-            elif self.feedback is not None:
-                self._count(event, None)
-            else:  # what `_count` would do, without asking what is known here
-                if not self.calendar.start <= now < self.calendar.end:
-                    self.calendar.take(event)
-                self.whole.add(event)
+            self._count(event, None if slice_key is None else self._admit(slice_key, 1))
+        finally:
+            self.lock.release()
+
+    def update_bare(self, truth: int, predicted: int) -> None:
+        """`update_now` for the commonest call, which has nothing else, in the fewest steps."""
+        now = self.clock.read()
+        self.lock.acquire()
+        try:
+            is_today = self.calendar.start <= now < self.calendar.end
+            if is_today and self.whole.is_plain and self.feedback is None:
+                self.whole.predicted[predicted] += 1
+                self.whole.outcomes.add_one(truth * self.scope_settings.classes + predicted, now)
                 self.outcomes += 1
                 self._note_label(now)
                 if self.alarms.first is not None:
-                    self.alarms.observe(event, codes.WHOLE)
+                    self.alarms.first.observe_outcome(truth, predicted, now)
+            else:
+                self._count(self._reuse(truth, predicted, now), None)
         finally:
             self.lock.release()
+
+    def _reuse(self, truth: int, predicted: int, now: float) -> Event:
+        event = self.reused
+        event.truth, event.predicted = truth, predicted
+        event.score = event.amount = codes.NONE
+        event.time = event.predicted_at = event.recorded_at = now
+        return event
 
     def record_table(self, rows: list[Event], seed: int, time: float) -> None:
         """Count events that stand for many each, and have no order."""
@@ -263,7 +275,7 @@ class MonitorState(Sink):
     def takes_words(self, run: Run) -> bool:
         """Whether a run is counted 32 rows at a time, as nothing needs to see each of them."""
         is_watched = self.alarms.first is not None or self.feedback is not None
-        return run.is_plain and not is_watched and self.whole.has_only_outcomes()
+        return run.is_plain and not is_watched and self.whole.is_plain
 
     def _add_to_slice(self, run: Run, slice_key: SliceKey) -> Any:
         """Returns each row's slice id, if an alarm may need it."""
@@ -299,7 +311,7 @@ class MonitorState(Sink):
     def _note_label(self, time: float) -> None:
         if time > self.last_label:
             self.last_label = time
-        elif self.last_label > self.clock.latest + codes.MAX_SECONDS_AHEAD:
+        elif time < self.last_label > self.clock.latest + codes.MAX_SECONDS_AHEAD:
             self.last_label = time  # the clock was set back
 
     def _note_delay(self, delay: float, copies: int) -> None:

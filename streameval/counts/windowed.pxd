@@ -20,6 +20,7 @@ cdef class WindowedCounts:
     @cython.locals(counted=CountWindow, timed=TimeWindow)
     cpdef set_windows(self, sizes, spans)
     cdef int add(self, int code, long long weight, Event event) except -1
+    cdef int add_one(self, int code, double time) except -1
     cdef inline int _add_unordered(self, int code, long long weight, long long copies, double time) except -1
     cdef int _add_row(self, int code, long long weight, long long copies) except -1
     cdef Py_ssize_t end_of_stretch(self, Run run, Py_ssize_t start, Py_ssize_t stop) noexcept

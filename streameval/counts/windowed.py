@@ -66,6 +66,12 @@ class WindowedCounts:
             else:
                 self.first_counted.add(code, weight)
 
+    def add_one(self, code: int, time: float) -> None:
+        """`add` for a single event without a weight."""
+        self._add_unordered(code, 0, 1, time)
+        if self.first_counted is not None:
+            self.first_counted.add(code, 0)
+
     def _add_unordered(self, code: int, weight: int, copies: int, time: float) -> None:
         self.totals.cells[code] += copies
         if weight:

@@ -94,6 +94,9 @@ class Recorder:
             return False
         if truth == codes.NONE or predicted == codes.NONE:
             return False
+        if score is None and amount is None and shadow is None and self._slice_key is None:
+            self._state.update_bare(truth, predicted)
+            return True
         units = codes.NONE
         if amount is not None:
             units = self._encoder.ordinary_amount(amount)
