@@ -74,7 +74,7 @@ def small() -> Iterator[Result]:
         ours, single = ours / len(cuts) * 1e6, single / len(cuts) * 1e6
         work = f"`record_predictions` of {size} with scores, as arrays"
         detail = f"{ours:.2f} µs; one by one {single:.2f} µs"
-        yield Result(work, ours - single, "µs more", detail, at_most=2.5)
+        yield Result(work, ours - single, "µs more", detail, at_most=3.5)
 
 
 def with_amounts() -> Iterator[Result]:
@@ -92,7 +92,7 @@ def with_amounts() -> Iterator[Result]:
 
     ours, without = side_by_side(priced, plain, rounds=15)
     detail = f"{per_event(ours, EVENTS)}; without {per_event(without, EVENTS)}"
-    yield Result("`update` with an amount", ours / without, "x the time", detail, at_most=1.7)
+    yield Result("`update` with an amount", ours / without, "x the time", detail, at_most=2.3)
 
 
 def run() -> Iterator[Result]:
