@@ -6,7 +6,7 @@ from streameval.runtime.clock cimport is_time
 
 @cython.final
 cdef class SliceKey:
-    cdef readonly object id
+    cdef readonly long long id
     cdef readonly tuple values
 
 

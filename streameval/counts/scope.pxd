@@ -26,6 +26,7 @@ cdef class Scope:
     cdef readonly bint is_plain
     cdef dict corrected
 
+    @cython.locals(is_new_score=bint)
     cdef int add(self, Event event) except -1
     @cython.locals(chances=cython.longlong)
     cdef inline int _add_prediction(self, Event event) except -1

@@ -71,7 +71,8 @@ class Scope:
 
     def add(self, event: Event) -> None:
         """Count an event's prediction, its outcome, or both."""
-        if event.score != codes.NONE or event.amount != codes.NONE or event.predicted == codes.NONE:
+        is_new_score = event.score != codes.NONE and (self.scored is None or self.expected is None)
+        if is_new_score or event.amount != codes.NONE or event.predicted == codes.NONE:
             self.prepare_for(event)
         if event.kind <= codes.PREDICTION:
             self._add_prediction(event)

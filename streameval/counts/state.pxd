@@ -12,6 +12,8 @@ from streameval.feedback.tables cimport FeedbackTables
 from streameval.runtime.clock cimport Clock
 from streameval.runtime.lock cimport Lock
 
+cdef long long RECENT_MASK
+
 
 cdef class MonitorState(Sink):
     cdef readonly ScopeSettings scope_settings
@@ -31,17 +33,19 @@ cdef class MonitorState(Sink):
     cdef public long long max_slices, outcomes
     cdef double[::1] delay_bounds
     cdef Event reused
+    cdef list recent_slices
 
     @cython.locals(key=SliceKey, slice_id=cython.longlong)
     cdef int record(self, Event event) except -1
     cdef SliceKey _count_shadow(self, Event event, SliceKey carrier, long long tag)
     @cython.locals(now=double, event=Event)
     cdef int update_now(self, int truth, int predicted, long long score, long long amount, int shadow, SliceKey slice_key) except -1
-    @cython.locals(now=double, is_today=bint)
+    @cython.locals(now=double, event=Event)
     cdef int update_bare(self, int truth, int predicted) except -1
     @cython.final
-    @cython.locals(event=Event)
-    cdef inline Event _reuse(self, int truth, int predicted, double now)
+    cdef inline bint _is_ordinary(self, double now) noexcept
+    @cython.final
+    cdef inline int _finish_update(self, int truth, int predicted, double now) except -1
     @cython.locals(row=Event, scope=Scope)
     cpdef record_table(self, list rows, seed, double time)
     @cython.final
@@ -62,8 +66,11 @@ cdef class MonitorState(Sink):
     cdef int _note_delay(self, double delay, long long copies) except -1
     @cython.locals(index=Py_ssize_t)
     cpdef add_join_counts(self, changes)
+    @cython.final
+    @cython.locals(scope=Scope)
+    cdef inline Scope _find(self, long long slice_id)
     @cython.locals(scope=Scope)
     cdef Scope _admit(self, SliceKey slice_key, long long predictions)
     @cython.locals(scope=Scope)
-    cdef Scope _origin(self, slice_id)
+    cdef Scope _origin(self, long long slice_id)
     cdef Scope _scope_of_row(self, Event row)

@@ -32,6 +32,7 @@ from streameval.runtime.threads import interruptible
 from streameval.sink import Sink
 
 MAX_RETIRED = 10_000
+RECENT_MASK = 1023
 
 
 class MonitorState(Sink):
@@ -47,6 +48,8 @@ class MonitorState(Sink):
         self.whole = Scope(self.scope_settings, codes.WHOLE, ())
         self.calendar = Calendar(self.whole, classes)
         self.slices: dict[int, Scope] = {}
+        # By the low bits of their ids, as boxing an id for the dict costs as much as counting.
+        self.recent_slices: list[Scope | None] = [None] * (RECENT_MASK + 1)
         self.max_slices = 0
         self.unsliced: SliceKey | None = None  # takes the events from before the first slice name
         self.plan = Plan()
@@ -151,11 +154,19 @@ class MonitorState(Sink):
         now = self.clock.read()
         self.lock.acquire()
         try:
-            event = self._reuse(truth, predicted, now)
+            event = self.reused
+            event.truth, event.predicted = truth, predicted
             event.score, event.amount = score, amount
+            event.time = event.predicted_at = event.recorded_at = now
             if shadow != codes.NONE:
                 self.shadows.observe_own(event, shadow, slice_key)
-            self._count(event, None if slice_key is None else self._admit(slice_key, 1))
+            if slice_key is not None:
+                self._count(event, self._admit(slice_key, 1))
+            elif self._is_ordinary(now):
+                self.whole.add(event)
+                self._finish_update(truth, predicted, now)
+            else:
+                self._count(event, None)
         finally:
             self.lock.release()
 
@@ -164,25 +175,29 @@ class MonitorState(Sink):
         now = self.clock.read()
         self.lock.acquire()
         try:
-            is_today = self.calendar.start <= now < self.calendar.end
-            if is_today and self.whole.is_plain and self.feedback is None:
+            if self.whole.is_plain and self._is_ordinary(now):
                 self.whole.predicted[predicted] += 1
                 self.whole.outcomes.add_one(truth * self.scope_settings.classes + predicted, now)
-                self.outcomes += 1
-                self._note_label(now)
-                if self.alarms.first is not None:
-                    self.alarms.first.observe_outcome(truth, predicted, now)
+                self._finish_update(truth, predicted, now)
             else:
-                self._count(self._reuse(truth, predicted, now), None)
+                event = self.reused
+                event.truth, event.predicted = truth, predicted
+                event.score = event.amount = codes.NONE
+                event.time = event.predicted_at = event.recorded_at = now
+                self._count(event, None)
         finally:
             self.lock.release()
 
-    def _reuse(self, truth: int, predicted: int, now: float) -> Event:
-        event = self.reused
-        event.truth, event.predicted = truth, predicted
-        event.score = event.amount = codes.NONE
-        event.time = event.predicted_at = event.recorded_at = now
-        return event
+    def _is_ordinary(self, now: float) -> bool:
+        """Whether neither the calendar nor `feedback` needs to see an event of this time."""
+        return self.feedback is None and self.calendar.start <= now < self.calendar.end
+
+    def _finish_update(self, truth: int, predicted: int, now: float) -> None:
+        """What is left of `_count` for an ordinary outcome that the whole has counted."""
+        self.outcomes += 1
+        self._note_label(now)
+        if self.alarms.first is not None:
+            self.alarms.first.observe_outcome(truth, predicted, now)
 
     def record_table(self, rows: list[Event], seed: int, time: float) -> None:
         """Count events that stand for many each, and have no order."""
@@ -330,9 +345,15 @@ class MonitorState(Sink):
         for index in range(len(changes)):
             self.join_counts[index] += changes[index]
 
+    def _find(self, slice_id: int) -> Scope | None:
+        scope = self.recent_slices[slice_id & RECENT_MASK]
+        if scope is None or scope.slice_id != slice_id:
+            scope = self.recent_slices[slice_id & RECENT_MASK] = self.slices.get(slice_id)
+        return scope
+
     def _admit(self, slice_key: SliceKey, predictions: int) -> Scope:
         """The slice for a prediction: its own if there is room, or else the overflow's."""
-        scope = self.slices.get(slice_key.id)
+        scope = self._find(slice_key.id)
         if scope is not None:
             return scope
         self.retired.pop(slice_key.id, None)
@@ -346,7 +367,7 @@ class MonitorState(Sink):
 
     def _origin(self, slice_id: int) -> Scope | None:
         """The slice that took a prediction, unless it has since been removed."""
-        scope = self.slices.get(slice_id)
+        scope = self._find(slice_id)
         if scope is None and slice_id not in self.retired:
             return self.slices.get(codes.OTHER)
         return scope
@@ -365,6 +386,7 @@ class MonitorState(Sink):
                 self.feedback.remove_slice(slice_id)
             self.examples.remove_slice(slice_id)
             del self.slices[slice_id]
+            self.recent_slices[slice_id & RECENT_MASK] = None
             self.retired[slice_id] = None
             if len(self.retired) > MAX_RETIRED:
                 del self.retired[next(iter(self.retired))]

@@ -126,10 +126,29 @@ def _recorded(
 ) -> Callable[..., Any]:
     """The function's wrapper. It is not compiled, as frameworks expect a plain function."""
     kind = LabelRecorder if isinstance(target, LabelTargets) else CallRecorder
+    # Not its bound method, which would not survive being pickled.
     recorder = recorder_of(kind, target, model, method, options.returns, options.extract)
     names = [] if target is None or target.slice_values else list(target.settings.by)
     has_shadow = target is not None and target.settings.shadow is not None
     inner_names, inner_has_shadow = _inner_needs(function)
+
+    def with_inner(tags: Tags, kwargs: dict[str, Any]) -> Tags:
+        """Hand another monitor's wrapper the tags that it needs, and return those for this one."""
+        prediction_id, ids, amount, amounts, by, shadow, shadows = tags
+        kwargs |= {
+            "prediction_id": prediction_id,
+            "prediction_ids": ids,
+            "prediction_amount": amount,
+            "prediction_amounts": amounts,
+            "prediction_by": _part(by, inner_names or []),
+        }
+        if inner_has_shadow:
+            kwargs |= {"prediction_shadow": shadow, "prediction_shadows": shadows}
+            if not has_shadow:
+                shadow = shadows = None
+        return prediction_id, ids, amount, amounts, _part(by, names), shadow, shadows
+
+    share_tags = None if inner_names is None else with_inner
 
     def plain(
         *args: Any,
@@ -142,22 +161,7 @@ def _recorded(
         prediction_shadows: Any = None,
         **kwargs: Any,
     ) -> Any:
-        if inner_names is not None:  # another monitor's wrapper, which needs these too
-            kwargs |= {
-                "prediction_id": prediction_id,
-                "prediction_ids": prediction_ids,
-                "prediction_amount": prediction_amount,
-                "prediction_amounts": prediction_amounts,
-                "prediction_by": _part(prediction_by, inner_names),
-            }
-            prediction_by = _part(prediction_by, names)
-            if inner_has_shadow:
-                kwargs["prediction_shadow"] = prediction_shadow
-                kwargs["prediction_shadows"] = prediction_shadows
-                if not has_shadow:
-                    prediction_shadow = prediction_shadows = None
-        result = function(*args, **kwargs)
-        tags = (
+        tags: Tags = (
             prediction_id,
             prediction_ids,
             prediction_amount,
@@ -166,6 +170,9 @@ def _recorded(
             prediction_shadow,
             prediction_shadows,
         )
+        if share_tags is not None:
+            tags = share_tags(tags, kwargs)
+        result = function(*args, **kwargs) if kwargs else function(*args)  # which copies no dict
         if type(result) is CoroutineType:
             return record_later(result, tags, args)
         recorder.record(result, tags, args)
