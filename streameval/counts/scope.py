@@ -163,8 +163,8 @@ class Scope:
         while start < stop:
             end = self.outcomes.end_of_stretch(run, start, stop)
             is_stretch = end == stop or end - start >= MIN_STRETCH
-            if not is_stretch:
-                end = min(start + MIN_STRETCH, stop)
+            if not is_stretch and self.outcomes.end_of_stretch(run, end, stop) < end + MIN_STRETCH:
+                end = stop  # the times are shuffled, or far apart
             outcomes += self._add_part(run, start, end, is_stretch)
             start = end
         return outcomes

@@ -135,7 +135,7 @@ def test_the_store_has_the_say_on_where_a_partition_goes_on(cluster, store, capl
 def test_messages_reach_an_alert(cluster, store, tmp_path):
     port, ids = free_port(), range(600)
     # Each partition has hits and misses, or else the last to be read could close the alarm.
-    cluster.send([{"id": i, "score": 0.9 if i % 3 else 0.1} for i in ids])
+    cluster.send([{"id": i, "score": 0.9 if i // 4 % 2 else 0.1} for i in ids])
     cluster.send([{"id": i, "label": 1} for i in ids], topic="labels")
     (tmp_path / "rules.yml").write_text(se.alert_rules(interval="1s"))
     job = {
