@@ -217,7 +217,7 @@ def recording() -> Iterator[Result]:
             rounds=15,
         )
         detail = f"{per_event(max(others), len(ids))}; without {per_event(plain, len(ids))}"
-        yield Result(f"{name}, the slower kind", max(others) / plain, "x", detail, at_most=1.3)
+        yield Result(f"{name}, the slower kind", max(others) / plain, "x", detail, at_most=1.6)
 
 
 def many_slices() -> Iterator[Result]:

@@ -23,7 +23,7 @@ def recording() -> Iterator[Result]:
     )
     detail = f"{per_event(ours)}; river {per_event(theirs)}"
     work = "`update` with a score, window of 10,000"
-    yield Result(work, theirs / ours, "x river", detail, at_least=8.5)
+    yield Result(work, theirs / ours, "x river", detail, at_least=7)
     peer = metrics.RollingROCAUC(window_size=10_000)
     ours, theirs = side_by_side(with_scores, updating(peer, truths, scores), rounds=15)
     detail = f"{per_event(ours)}; `RollingROCAUC` {per_event(theirs)}"

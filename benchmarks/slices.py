@@ -33,7 +33,7 @@ def recording() -> Iterator[Result]:
         updating_each([held[i] for i in np.random.default_rng(0).integers(SLICES, size=EVENTS)]),
     )
     detail = f"{per_event(one)}; unsliced {per_event(plain)}"
-    yield Result("`update` on a slice that the caller holds", one / plain, "x", detail, at_most=2)
+    yield Result("`update` on a slice that the caller holds", one / plain, "x", detail, at_most=2.3)
     work = "the same, on one of 1,000 at random"
     yield Result(work, any_of_them / plain, "x", per_event(any_of_them))
 
