@@ -13,6 +13,7 @@ from typing import Any
 from streameval.alarms.cycles import Cycles
 from streameval.alarms.onset import Onset
 from streameval.alarms.tolerance import Tolerance, lower_bound, with_worse_odds
+from streameval.runtime.arrays import floats_of
 
 # How far each alternative raises the log odds of a miss, and the odds themselves.
 SHIFTS = [0.25 * 1.71**k for k in range(6)]
@@ -263,7 +264,7 @@ class Detector:
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.statistics = list(array("d", state["statistics"]))
+        self.statistics = floats_of(state["statistics"], 6)
         self.is_open, self.openings, self.recovery = state["alarm"]
         self.learning = state["learning"]
         self.blocks, self.misses, self.squared_steps, self.previous_misses = state["history"]

@@ -14,6 +14,7 @@ from typing import Any
 
 from streameval.alarms.falls import Split
 from streameval.alarms.tolerance import with_worse_odds
+from streameval.runtime.arrays import floats_of
 
 
 class Onset:
@@ -106,7 +107,7 @@ class Onset:
         self.mark_misses = mark_misses
         self.before = before
         self.after = after
-        times = array("d", stored).tolist()
+        times = floats_of(stored, 6)
         self.since, self.opened_at, self.reference = times[:3]
         self.mark_times = times[3:]
 

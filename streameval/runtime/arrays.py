@@ -29,3 +29,10 @@ def to_bytes(buffer: Any) -> bytes:
 def fill(buffer: Any, stored: bytes) -> None:
     """Overwrite a buffer. Bytes of any other length are a ValueError."""
     memoryview(buffer).cast("B")[:] = stored
+
+
+def floats_of(stored: bytes, count: int) -> list[float]:
+    """So many stored doubles. Bytes of any other length are a ValueError."""
+    values = array("d", bytes(8 * count))
+    fill(values, stored)
+    return values.tolist()

@@ -12,7 +12,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, generate_latest, mult
 
 import streameval as se
 from streameval.backends import replica
-from tests.support import ROOT, sample, wait_for
+from tests.support import ROOT, complaints, sample, wait_for
 
 
 def command(name, *arguments):
@@ -24,7 +24,7 @@ def run_program(name, *arguments, **options):
     options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(command(name, *arguments), cwd=ROOT, timeout=120, **options)
     assert done.returncode == 0, done.stdout
-    return done.stdout
+    return "\n".join(complaints(done.stdout))
 
 
 def exit_without_flushing(url):
