@@ -24,7 +24,7 @@ def run_program(name, *arguments, **options):
     options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(command(name, *arguments), cwd=ROOT, timeout=120, **options)
     assert done.returncode == 0, done.stdout
-    return "\n".join(complaints(done.stdout))
+    return "".join(f"{line}\n" for line in complaints(done.stdout))
 
 
 def exit_without_flushing(url):
