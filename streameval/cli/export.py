@@ -11,6 +11,7 @@ from streameval.errors import StoreError, logger
 from streameval.notify import Notifier, destinations_of
 from streameval.prometheus.collector import MonitorCollector, add_status_page
 from streameval.prometheus.exporter import StoreViews
+from streameval.replay.errors import explaining_refusals
 from streameval.stores.store import Refused
 
 DISCOVERY_INTERVAL = 1.0
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not (url := stored.store_url(arguments)):
         raise CommandError(f"name the store with --store URL, or in {stored.STORE_VARIABLE}")
-    with stored.explaining_store_errors():
+    with explaining_refusals():
         store, urls = StoreViews(url), stored.notify_urls(arguments)
         destinations_of(urls, "")  # refuses a malformed one now
     problem = _discover(store, None, at_start=True)

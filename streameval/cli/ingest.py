@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from streameval.cli import logs, output, replay, serving, stored
 from streameval.cli.output import CommandError
+from streameval.replay.errors import explaining_refusals
 from streameval.replay.options import Role
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGINT):
             stack.callback(signal.signal, number, signal.signal(number, destination.stop))
-        with stored.explaining_store_errors():
+        with explaining_refusals():
             _ingest(arguments, destination)
     return 0
 

@@ -8,6 +8,7 @@ from streameval import codes
 from streameval.alarms.diagnosis import Incident
 from streameval.cli import logs, output, stored
 from streameval.monitor import Monitor
+from streameval.replay.errors import explaining_refusals
 from streameval.replay.options import ReplayOptions, Role
 
 # What the join did with a label, by the place of its count. Any other label waits.
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     stored.settle_store(arguments)
     urls = stored.notify_urls(arguments)
     with (
-        stored.explaining_store_errors(),
+        explaining_refusals(),
         Monitor.open(arguments.model, arguments.store, notify=urls) as monitor,
     ):
         earlier = set(map(_identity, monitor.incidents()))

@@ -4,6 +4,7 @@ import argparse
 
 from streameval.cli import output, stored
 from streameval.monitor import Monitor
+from streameval.replay.errors import explaining_refusals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     stored.settle_store(arguments)
     name, reference = arguments.model, arguments.reference
-    with stored.explaining_store_errors(), Monitor.open(name, arguments.store) as monitor:
+    with explaining_refusals(), Monitor.open(name, arguments.store) as monitor:
         if not monitor.settings.alarms:
             raise ValueError(f"monitor {name!r} has no alarm")
         monitor.reset_alarm(reference)

@@ -11,6 +11,7 @@ from streameval.backends.terms import Terms
 from streameval.cli import output, stored
 from streameval.durations import format_instant
 from streameval.reading.view import View
+from streameval.replay.errors import explaining_refusals
 from streameval.report.parts import shown
 from streameval.stores.profiles import DEFINITION
 
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     stored.settle_store(arguments)
     url, name = arguments.store, arguments.model
-    with stored.explaining_store_errors():
+    with explaining_refusals():
         if arguments.drop_name:
             drop_name(url, name, arguments.drop_name)
         # Not `Monitor.open`, which would refuse settings that have grown past the limit.

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from streameval.backends.lookup import stored_schema, stored_schemas
 from streameval.backends.shared import SharedBackend
 from streameval.cli.output import CommandError
-from streameval.errors import StoreError
 from streameval.reading.reader import Reader
 from streameval.reading.view import SNAPSHOT_WAIT, View
+from streameval.replay.errors import explaining_refusals
 
 STORE_VARIABLE = "STREAMEVAL_STORE"
 NOTIFY_VARIABLE = "STREAMEVAL_NOTIFY"
@@ -55,17 +55,9 @@ def settle_store(arguments: argparse.Namespace) -> None:
 
 
 @contextmanager
-def explaining_store_errors() -> Iterator[None]:
-    try:
-        yield
-    except (StoreError, ValueError, ModuleNotFoundError) as error:
-        raise CommandError(str(error)) from None
-
-
-@contextmanager
 def reading(arguments: argparse.Namespace) -> Iterator[Reader]:
     """Read the monitor as it is now. If the store has only one, it needs no --model."""
-    with explaining_store_errors():
+    with explaining_refusals():
         if arguments.model is None and (url := store_url(arguments)):
             names = sorted(stored_schemas(url))
             if len(names) != 1:
