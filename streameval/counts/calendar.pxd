@@ -19,8 +19,8 @@ cdef class Calendar:
     @cython.locals(time=double)
     cdef int take(self, Event event) except -1
     cdef int _place(self, Event event, double time) except -1
-    @cython.locals(event=Event, row=Py_ssize_t, first=double, last=double)
-    cdef int take_run(self, Run run) except -1
+    @cython.locals(event=Event, row=Py_ssize_t)
+    cdef int take_run(self, Run run, double first, double last) except -1
     cdef inline int _add(self, double[::1] row, Event event) except -1
     cdef inline int _add_outcome(self, double[::1] row, int truth, Event event, int sign) except -1
     cdef inline int _add_cell(self, double[::1] row, Py_ssize_t cell, Event event, int sign) except -1

@@ -84,9 +84,8 @@ class Calendar:
                     self.last_row = self._row(day)
                 self._add(self.last_row, event)
 
-    def take_run(self, run: Run) -> None:
-        """`take` for each row of a run, but one turn serves them all."""
-        first, last = run.time_range()
+    def take_run(self, run: Run, first: float, last: float) -> None:
+        """`take` for each row of a run with times in this range, but one turn serves them all."""
         if self.since == inf:
             self.since = min(first, run.common.recorded_at)
         if last >= self.since and (self.today is None or last >= self.end):

@@ -270,11 +270,12 @@ class MonitorState(Sink):
             slice_ids = self._add_to_slices(run)
         elif run.common.slice is not None:
             slice_ids = self._add_to_slice(run, run.common.slice)
-        self.calendar.take_run(run)
+        first, last = run.time_range()
+        self.calendar.take_run(run, first, last)
         outcomes = self.whole.add_rows(run, 0, run.size)
         if outcomes == run.size or (outcomes and not run.has_times):
             self._note_label(run.time_of(0))
-            self._note_label(run.time_range()[1])
+            self._note_label(last)
         else:
             run.open()
             for row in range(run.size):
