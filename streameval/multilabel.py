@@ -14,7 +14,7 @@ from streameval.integrations import wrappers
 from streameval.integrations.labels import LabelTargets, reusable
 from streameval.metrics.confusion import OUTCOMES, Confusion, Projection
 from streameval.metrics.formulas import mean, pooled_weight
-from streameval.metrics.printout import number
+from streameval.metrics.printout import number, table_lines
 from streameval.metrics.snapshot import Snapshot
 from streameval.monitor import (
     Amounts,
@@ -281,8 +281,7 @@ class LabelSnapshots(Mapping[str, Snapshot]):
             row("micro", self.micro),
             ["macro", *[""] * len(OUTCOMES), *macro],
         ]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([r[0].ljust(first), *map(str.rjust, r[1:], widths)]) for r in rows]
+        lines = table_lines(rows)
         noted: dict[str, list[str]] = {}
         for label, snapshot in self.items():
             for note in snapshot.notes:
